@@ -1,4 +1,5 @@
-//! From what jobs ask for to the shapes and classes of a [`Site`].
+//! The `SiteBuilder` collects the shapes, classes and limit counters of a [`Site`]. It turns a
+//! job's resource request into a shape, and the job's owner into a class.
 
 use std::sync::Arc;
 
@@ -11,24 +12,24 @@ use crate::core::workload::site::{
     SiteJob, Totals, Tres, TresLimit,
 };
 
-/// What a job, or one component of it, asks for.
+/// The resources that a job, or one component of it, requests.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct ResourceRequest {
     pub partition: usize,
-    /// With 0 nodes if that is not known.
+    /// The number of nodes is 0 if it is not known.
     pub totals: Totals,
     pub asked_cpus: u64,
-    /// 0 if it is the number of nodes that it gets.
+    /// This is 0 if the job requested as many nodes as it gets.
     pub asked_nodes: u64,
     pub is_whole: bool,
-    /// The GPUs of a certain type and the other devices, over all its nodes.
+    /// The GPUs of a specific type and the other devices, as totals over all the job's nodes.
     pub devices: Vec<Gres>,
-    /// The type of GPU that it is accounted for.
+    /// The GPU type that accounting shows for the job.
     pub held_gpu_type: String,
     /// As in [`Shape::counted`].
     pub counted: Vec<(String, u64)>,
     pub constraint: String,
-    /// Empty for any.
+    /// The nodes that the job is restricted to. An empty list allows any node.
     pub only_nodes: Vec<u32>,
     pub excluded_nodes: Vec<u32>,
     pub reservation: Option<u32>,
@@ -49,7 +50,7 @@ impl ResourceRequest {
     }
 }
 
-/// Whose job it is.
+/// The properties of a job that determine its class.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Owner<'n> {
     pub account: &'n str,
@@ -57,12 +58,12 @@ pub struct Owner<'n> {
     pub qos: &'n str,
     pub partition: usize,
     pub licences: &'n [&'n str],
-    /// Set if the record shows that the job can be requeued, whatever the default is.
+    /// Whether the record shows that the job can be requeued, regardless of the cluster's default.
     pub was_requeued: bool,
 }
 
 impl Owner<'_> {
-    /// Whose count the job adds to, under a limit of this scope.
+    /// Returns the user or account that the job is counted under, for a limit of this scope.
     fn member(&self, scope: Scope) -> String {
         match scope {
             Scope::Group | Scope::GroupMinutes => String::new(),
@@ -72,14 +73,14 @@ impl Owner<'_> {
     }
 }
 
-/// Why a job cannot run as it asks.
+/// Why a job cannot run as requested.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Misfit {
-    /// It runs without its constraint or its type of GPU.
+    /// Too few nodes have the job's features or GPU type, so it runs without that requirement.
     Constraint,
     PartitionDown,
     Size,
-    /// It asks for more time than any of its partitions allows.
+    /// The job requests more time than any of its partitions allows.
     TimeLimit,
 }
 
@@ -96,7 +97,8 @@ pub struct SiteBuilder {
     earlier_usage: Arc<EarlierUsage>,
     other_seats: Vec<Vec<Seat>>,
     seat_numbers: FxHashMap<Vec<Seat>, u32>,
-    /// The cap of each array that has a throttle, and the class that each other class has under it.
+    /// For each throttled array, its limit counter and a map from each class to the copy of that
+    /// class that includes the counter.
     throttles: FxHashMap<u32, (u32, FxHashMap<u32, u32>)>,
 }
 
@@ -130,7 +132,7 @@ impl SiteBuilder {
         }
     }
 
-    /// For more jobs beside those of the site. Its shapes and classes keep their numbers.
+    /// Starts a builder that adds jobs to an existing site. Shapes and classes keep their numbers.
     pub fn reopen(site: &Site) -> Self {
         let numbered = site
             .counters
@@ -148,13 +150,13 @@ impl SiteBuilder {
         }
     }
 
-    /// A shape that another trace of the same cluster has.
+    /// Adds a shape from another trace of the same cluster, and returns its number.
     pub fn copy_shape(&mut self, shape: &Shape) -> u32 {
         self.shapes.push(shape.clone());
         self.shapes.len() as u32 - 1
     }
 
-    /// A job with these seats, unless there are none.
+    /// Returns a job with these seats, or `None` if the list is empty.
     pub fn seated(&mut self, seats: &[Seat]) -> Option<SiteJob> {
         let (&Seat { shape, class }, others) = seats.split_first()?;
         let other_seats = if others.is_empty() {
@@ -173,20 +175,17 @@ impl SiteBuilder {
         })
     }
 
-    /// The same job, of whose array only so many tasks run at once.
+    /// Returns the job with an array throttle applied, so that at most `most` tasks run at once.
     pub fn throttled(&mut self, job: SiteJob, most: u64) -> SiteJob {
         let (counter, classes) = self.throttles.entry(job.array).or_insert_with(|| {
             self.counters.push(LimitCounter::of_array(most));
             (self.counters.len() as u32 - 1, FxHashMap::default())
         });
-        let mut seats = [
-            &[Seat {
-                shape: job.shape,
-                class: job.class,
-            }],
-            &self.other_seats[job.other_seats as usize][..],
-        ]
-        .concat();
+        let mut seats = vec![Seat {
+            shape: job.shape,
+            class: job.class,
+        }];
+        seats.extend_from_slice(&self.other_seats[job.other_seats as usize]);
         for seat in &mut seats {
             seat.class = *classes.entry(seat.class).or_insert_with(|| {
                 let mut class = self.classes[seat.class as usize].clone();
@@ -202,16 +201,17 @@ impl SiteBuilder {
         })
     }
 
-    /// A new shape, unless no nodes could hold it; and what was wrong with it.
-    pub fn shape(&mut self, asks: &[&ResourceRequest]) -> (Option<u32>, Option<Misfit>) {
+    /// Adds a shape with one part for each request. Returns its number, or `None` if no nodes could
+    /// hold it, together with any reason why it cannot run as requested.
+    pub fn shape(&mut self, requests: &[&ResourceRequest]) -> (Option<u32>, Option<Misfit>) {
         let (mut parts, mut misfit) = (Vec::new(), None);
-        for resource_request in asks {
-            if !self.config.partitions[resource_request.partition].is_up {
+        for request in requests {
+            if !self.config.partitions[request.partition].is_up {
                 return (None, Some(Misfit::PartitionDown));
             }
-            let part = self.part(resource_request, true).or_else(|| {
+            let part = self.part(request, true).or_else(|| {
                 misfit = Some(Misfit::Constraint);
-                self.part(resource_request, false)
+                self.part(request, false)
             });
             let Some(part) = part else {
                 return (None, Some(Misfit::Size));
@@ -219,77 +219,64 @@ impl SiteBuilder {
             parts.push(part);
         }
         let totals = || {
-            asks.iter()
-                .zip(&parts)
-                .map(|(resource_request, part)| Totals {
-                    nodes: part.nodes.into(),
-                    ..resource_request.totals
-                })
+            requests.iter().zip(&parts).map(|(request, part)| Totals {
+                nodes: part.nodes.into(),
+                ..request.totals
+            })
         };
         self.shapes.push(Shape {
             totals: totals().sum(),
-            asked_cpus: asks
-                .iter()
-                .map(|resource_request| resource_request.asked_cpus)
-                .sum(),
-            asked_nodes: asks
+            asked_cpus: requests.iter().map(|request| request.asked_cpus).sum(),
+            asked_nodes: requests
                 .iter()
                 .zip(&parts)
-                .map(|(resource_request, part)| {
-                    if resource_request.asked_nodes > 0 {
-                        resource_request.asked_nodes
+                .map(|(request, part)| {
+                    if request.asked_nodes > 0 {
+                        request.asked_nodes
                     } else {
                         part.nodes.into()
                     }
                 })
                 .sum(),
-            counted: asks
+            counted: requests
                 .iter()
-                .flat_map(|resource_request| resource_request.counted.clone())
+                .flat_map(|request| request.counted.clone())
                 .collect(),
-            gpu_type: asks[0].held_gpu_type.clone(),
-            billing: asks
+            gpu_type: requests[0].held_gpu_type.clone(),
+            billing: requests
                 .iter()
                 .zip(totals())
-                .map(|(resource_request, totals)| self.billing(resource_request, totals))
+                .map(|(request, totals)| self.billing(request, totals))
                 .sum(),
-            points: asks
+            points: requests
                 .iter()
                 .zip(totals())
-                .map(|(resource_request, totals)| self.points(resource_request, totals))
+                .map(|(request, totals)| self.points(request, totals))
                 .sum(),
-            reservation: asks[0].reservation,
+            reservation: requests[0].reservation,
             parts,
         });
         (Some(self.shapes.len() as u32 - 1), misfit)
     }
 
-    fn part(&mut self, resource_request: &ResourceRequest, is_particular: bool) -> Option<Part> {
+    /// Builds one part of a shape, or returns `None` if no nodes could hold it. If
+    /// `keeps_constraints` is false, the request's features and specific devices are ignored.
+    fn part(&mut self, request: &ResourceRequest, keeps_constraints: bool) -> Option<Part> {
         let config = &*self.config;
-        let partition = &config.partitions[resource_request.partition];
-        let is_whole = resource_request.is_whole || partition.gives_whole_nodes;
+        let partition = &config.partitions[request.partition];
+        let is_whole = request.is_whole || partition.gives_whole_nodes;
         let size = |node: usize| config.nodes[node].size;
         let mut allowed = partition.nodes.clone();
-        if !resource_request.only_nodes.is_empty() {
-            allowed.intersect_with(
-                &resource_request
-                    .only_nodes
-                    .iter()
-                    .map(|&node| node as usize)
-                    .collect(),
-            );
+        let node_set =
+            |nodes: &[u32]| -> NodeSet { nodes.iter().map(|&node| node as usize).collect() };
+        if !request.only_nodes.is_empty() {
+            allowed.intersect_with(&node_set(&request.only_nodes));
         }
-        allowed.difference_with(
-            &resource_request
-                .excluded_nodes
-                .iter()
-                .map(|&node| node as usize)
-                .collect(),
-        );
+        allowed.difference_with(&node_set(&request.excluded_nodes));
         let mut eligible: Vec<usize> = allowed.ones().collect();
         eligible.retain(|&node| {
-            !is_particular
-                || constraint::is_met(&resource_request.constraint, &config.nodes[node].features)
+            !keeps_constraints
+                || constraint::is_met(&request.constraint, &config.nodes[node].features)
         });
         let is_constrained = eligible.len() < allowed.count_ones(..);
         let widest = eligible
@@ -297,33 +284,31 @@ impl SiteBuilder {
             .map(|&node| size(node).cpus)
             .max()
             .filter(|&cpus| cpus > 0)?;
-        let cpus = u32::try_from(if is_whole {
-            resource_request
-                .asked_cpus
-                .min(resource_request.totals.cpus)
+        let cpus = if is_whole {
+            request.asked_cpus.min(request.totals.cpus)
         } else {
-            resource_request.totals.cpus
-        })
-        .ok()?;
-        let nodes = if resource_request.totals.nodes == 0 {
+            request.totals.cpus
+        };
+        let cpus = u32::try_from(cpus).ok()?;
+        let nodes = if request.totals.nodes == 0 {
             cpus.div_ceil(widest)
         } else {
-            resource_request.totals.nodes.try_into().ok()?
+            request.totals.nodes.try_into().ok()?
         };
         let mut part = Part {
             nodes: nodes.max(1),
             cpus: cpus.max(nodes).max(1),
             memory: if config.counts_memory {
-                resource_request.totals.memory
+                request.totals.memory
             } else {
                 0
             },
-            gpus: resource_request.totals.gpus.try_into().ok()?,
+            gpus: request.totals.gpus.try_into().ok()?,
             needs: Arc::default(),
             is_whole,
-            partition: resource_request.partition,
-            constraint: if is_particular {
-                resource_request.constraint.as_str().into()
+            partition: request.partition,
+            constraint: if keeps_constraints {
+                request.constraint.as_str().into()
             } else {
                 Arc::default()
             },
@@ -341,19 +326,19 @@ impl SiteBuilder {
             gpus: part.gpus.div_ceil(part.nodes),
             ..Amounts::default()
         };
-        let on_each_node = |own: &Gres| Gres {
-            count: own.count.div_ceil(part.nodes),
-            ..own.clone()
+        let on_each_node = |device: &Gres| Gres {
+            count: device.count.div_ceil(part.nodes),
+            ..device.clone()
         };
         let of_any_type = (part.gpus > 0).then(|| Gres {
             name: Gres::GPU.into(),
             kind: String::new(),
             count: part.least.gpus,
         });
-        part.needs = resource_request
+        part.needs = request
             .devices
             .iter()
-            .filter(|_| is_particular)
+            .filter(|_| keeps_constraints)
             .map(on_each_node)
             .chain(of_any_type)
             .collect();
@@ -362,12 +347,8 @@ impl SiteBuilder {
             part.suits(node.size, node)
                 && (!node.slots.is_empty() || has_plain_devices(node, &part.needs))
         });
-        if !part.fits_in(
-            &mut eligible
-                .iter()
-                .map(|&node| part.room(size(node)))
-                .collect::<Vec<_>>(),
-        ) {
+        let mut rooms: Vec<u32> = eligible.iter().map(|&node| part.room(size(node))).collect();
+        if !part.fits_in(&mut rooms) {
             return None;
         }
         let mut set = NodeSet::with_capacity(config.nodes.len());
@@ -380,15 +361,10 @@ impl SiteBuilder {
         Some(part)
     }
 
-    fn billing(&self, resource_request: &ResourceRequest, totals: Totals) -> f64 {
-        let weights = &self.config.partitions[resource_request.partition].billing;
+    fn billing(&self, request: &ResourceRequest, totals: Totals) -> f64 {
+        let weights = &self.config.partitions[request.partition].billing;
         let charges = weights.iter().map(|(tres, weight)| {
-            weight
-                * tres.amount_in(
-                    totals,
-                    &resource_request.held_gpu_type,
-                    &resource_request.counted,
-                ) as f64
+            weight * tres.amount_in(totals, &request.held_gpu_type, &request.counted) as f64
         });
         match weights.is_empty() {
             true => totals.cpus as f64,
@@ -397,19 +373,20 @@ impl SiteBuilder {
         }
     }
 
-    fn points(&self, resource_request: &ResourceRequest, totals: Totals) -> f64 {
+    /// Returns the priority points that the request's resources contribute.
+    fn points(&self, request: &ResourceRequest, totals: Totals) -> f64 {
         let terms = &self.config.terms;
         let asked = Totals {
-            cpus: resource_request.asked_cpus,
+            cpus: request.asked_cpus,
             ..totals
         };
-        let gpu_type = resource_request
+        let gpu_type = request
             .devices
             .iter()
-            .find(|own| own.is_gpu())
-            .map_or("", |own| &own.kind);
+            .find(|device| device.is_gpu())
+            .map_or("", |device| &device.kind);
         let amount = |tres: &Tres, totals: Totals, counted: &[(String, u64)]| match tres {
-            Tres::Billing => self.billing(resource_request, totals),
+            Tres::Billing => self.billing(request, totals),
             _ => tres.amount_in(totals, gpu_type, counted) as f64,
         };
         let points = terms.tres.iter().map(|(tres, weight)| {
@@ -418,16 +395,16 @@ impl SiteBuilder {
             } else {
                 amount(
                     tres,
-                    self.partition_sizes[resource_request.partition],
+                    self.partition_sizes[request.partition],
                     &self.config.licences,
                 )
             };
-            weight * amount(tres, asked, &resource_request.counted) / all.max(1.0)
+            weight * amount(tres, asked, &request.counted) / all.max(1.0)
         });
         points.sum()
     }
 
-    /// A new class.
+    /// Adds a class for the jobs of this owner, and returns its number.
     pub fn class(&mut self, owner: Owner) -> u32 {
         let config = self.config.clone();
         let (partition, number) = (
@@ -435,7 +412,7 @@ impl SiteBuilder {
             config.qos_named(owner.qos),
         );
         let qos = number.map(|qos| &config.qos[qos]);
-        let (own, lineage) =
+        let (user_association, lineage) =
             config
                 .associations
                 .lineage(owner.account, owner.user, &partition.name);
@@ -481,7 +458,7 @@ impl SiteBuilder {
             }),
         };
         if config.enforces_limits {
-            self.add_counters(&mut class, owner, own, &lineage);
+            self.add_counters(&mut class, owner, user_association, &lineage);
         }
         self.add_cluster_counters(&mut class, owner);
         // Slurm tests the counts of jobs before it looks for nodes.
@@ -498,21 +475,22 @@ impl SiteBuilder {
         self.classes.len() as u32 - 1
     }
 
-    /// A licence is a cap on the whole cluster.
+    /// Returns the counter of a licence, which is simulated as a limit on the whole cluster.
     fn licence_counter(&mut self, name: &str) -> Option<u32> {
         let counter = LimitCounter::of_licence(name, self.config.licence_count(name)?);
         let known = self
             .counters
             .iter()
-            .position(|own| own.key.is_none() && own.tres_limit == counter.tres_limit);
-        Some(known.unwrap_or_else(|| {
+            .position(|other| other.key.is_none() && other.tres_limit == counter.tres_limit);
+        let position = known.unwrap_or_else(|| {
             self.counters.push(counter);
             self.counters.len() - 1
-        }) as u32)
+        });
+        Some(position as u32)
     }
 
-    /// The limit of a relative QOS as an amount. It is a percentage of the cluster, or of the
-    /// partition whose QOS it is.
+    /// Converts a limit of a relative QOS into an amount. Such a limit is a percentage of the
+    /// partition that has this QOS, or else of the whole cluster.
     fn absolute(&self, tres_limit: &TresLimit, qos: usize) -> TresLimit {
         let config = &self.config;
         if !config.qos[qos].is_relative || tres_limit.tres == Tres::Jobs {
@@ -521,7 +499,7 @@ impl SiteBuilder {
         let partition = config
             .partitions
             .iter()
-            .position(|own| config.qos_named(&own.qos) == Some(qos));
+            .position(|partition| config.qos_named(&partition.qos) == Some(qos));
         let size = self.partition_sizes[partition.unwrap_or(config.partitions.len() - 1)];
         let all = match &tres_limit.tres {
             Tres::Billing => size.cpus,
@@ -529,7 +507,7 @@ impl SiteBuilder {
                 .nodes
                 .iter()
                 .flat_map(|node| node.gpu_types.iter())
-                .filter(|(own, _)| own == kind)
+                .filter(|(gpu_type, _)| gpu_type == kind)
                 .map(|&(_, count)| u64::from(count))
                 .sum(),
             tres => tres.amount_in(size, "", &config.licences),
@@ -540,35 +518,36 @@ impl SiteBuilder {
         }
     }
 
-    /// For each limit the first to set it wins, even if it is looser: the partition's QOS, the
-    /// job's, the association.
+    /// Adds the limit counters of the class's QOS and associations. Slurm looks at the partition's
+    /// QOS, then the job's QOS, then the associations. The first to set a limit wins, even if its
+    /// limit is looser.
     fn add_counters(
         &mut self,
         class: &mut Class,
         owner: Owner,
-        own: Option<usize>,
+        user_association: Option<usize>,
         lineage: &[usize],
     ) {
         let config = self.config.clone();
-        let mut both: Vec<usize> = [
+        let mut qos_by_precedence: Vec<usize> = [
             config.qos_named(&config.partitions[owner.partition].qos),
             class.qos,
         ]
         .into_iter()
         .flatten()
         .collect();
-        both.dedup();
+        qos_by_precedence.dedup();
         if class
             .qos
             .is_some_and(|qos| config.qos[qos].overrides_partition)
         {
-            both.reverse();
+            qos_by_precedence.reverse();
         }
-        class.limit_factor = both
+        class.limit_factor = qos_by_precedence
             .iter()
             .find_map(|&qos| config.qos[qos].limit_factor)
             .unwrap_or(1.0);
-        let of_qos = both
+        let of_qos = qos_by_precedence
             .iter()
             .map(|&qos| (Setter::Qos(qos), &config.qos[qos].tres_limits));
         let of_associations = lineage.iter().map(|&at| {
@@ -577,6 +556,7 @@ impl SiteBuilder {
                 &config.associations.all[at].tres_limits,
             )
         });
+        // These are the limits that an earlier setter has already decided.
         let mut settled: Vec<(Scope, &Tres)> = Vec::new();
         for (setter, tres_limits) in of_qos.chain(of_associations) {
             for (place, tres_limit @ TresLimit { scope, tres, .. }) in
@@ -588,7 +568,7 @@ impl SiteBuilder {
                     && settled.contains(&(Scope::Account, tres));
                 let is_enforced = !settled.contains(&(*scope, tres)) && !is_replaced;
                 let member = if is_of_user && setter.is_association() {
-                    format!("{own:?} {}\n{}", owner.account, owner.user)
+                    format!("{user_association:?} {}\n{}", owner.account, owner.user)
                 } else {
                     owner.member(*scope)
                 };
@@ -618,7 +598,8 @@ impl SiteBuilder {
         let config = self.config.clone();
         for (place, (tres_limit, partition)) in config.limits.iter().enumerate() {
             let member = owner.member(tres_limit.scope);
-            // The jobs that name no user are not those of one user.
+            // Jobs without a user or an account must not be counted as if they all had the same
+            // one.
             let has_member = !member.is_empty()
                 || matches!(tres_limit.scope, Scope::Group | Scope::GroupMinutes);
             if has_member && partition.is_none_or(|partition| partition == owner.partition) {
@@ -690,8 +671,8 @@ impl SiteBuilder {
     }
 }
 
-/// Finds the classes that could preempt another, and spares the scheduler those that none could
-/// preempt.
+/// Marks the classes that could preempt another class. A class that no other could preempt loses
+/// its `eviction`, so that the scheduler does not consider it.
 fn settle_preemption(site: &mut Site) {
     let kind = |class: &Class| {
         (
@@ -710,13 +691,16 @@ fn settle_preemption(site: &mut Site) {
     let threatens = |claimant: &Class, victim: &Class| {
         site.can_preempt(claimant, victim) && !nodes(claimant).is_disjoint(nodes(victim))
     };
-    let role = |own: &Class| {
+    let role = |class: &Class| {
         (
-            kinds.values().any(|other| threatens(own, other)),
-            kinds.values().any(|other| threatens(other, own)),
+            kinds.values().any(|other| threatens(class, other)),
+            kinds.values().any(|other| threatens(other, class)),
         )
     };
-    let roles: FxHashMap<_, _> = kinds.iter().map(|(&kind, own)| (kind, role(own))).collect();
+    let roles: FxHashMap<_, _> = kinds
+        .iter()
+        .map(|(&kind, class)| (kind, role(class)))
+        .collect();
     let roles: Vec<(bool, bool)> = site
         .classes
         .iter()
@@ -727,8 +711,9 @@ fn settle_preemption(site: &mut Site) {
     }
 }
 
-/// Slurm puts a job before any that it can preempt. That is no total order, so a QOS goes after all
-/// that can preempt it.
+/// Returns the depth of each QOS, which is greater than that of every QOS that can preempt it.
+/// Slurm sorts a job before any job that it can preempt. That is not a total order, so the
+/// simulator sorts by depth instead.
 fn preemption_depths(config: &SiteConfig) -> Vec<u16> {
     const MOST_LEVELS: usize = 16;
     let mut depths = vec![0; config.qos.len()];

@@ -1,5 +1,5 @@
-//! From the description of a cluster to the settings that the engine reads. This is where settings
-//! that depend on each other are resolved, and where names become positions.
+//! This module converts the description of a cluster into the `SiteConfig` that the engine reads.
+//! It resolves the settings that depend on each other, and replaces names by positions.
 
 use std::sync::Arc;
 
@@ -85,6 +85,7 @@ pub fn config_of(cluster: &ClusterSpec) -> SiteConfig {
     config
 }
 
+/// Returns the positions of the nodes in a host list. Unknown names are ignored.
 pub(super) fn positions(cluster: &ClusterSpec, config: &SiteConfig, list: &Hosts) -> NodeSet {
     let mut set = NodeSet::with_capacity(config.nodes.len());
     match cluster.members(list) {
@@ -135,13 +136,13 @@ fn node_of(group: &NodeGroup, gives_whole_cores: bool) -> Node {
     }
 }
 
-/// `None` for a time that stands for "unlimited".
+/// Returns the time in milliseconds, or `None` if it stands for "unlimited".
 fn finite(time: Option<Span>) -> Option<Millis> {
     time.map(|time| time.0)
         .filter(|&time| time < limits::TIME_SPAN)
 }
 
-/// All of it but its nodes.
+/// Converts a partition, but leaves its set of nodes empty for the caller to fill in.
 fn partition_of(partition: &PartitionSpec, cluster: &ClusterSpec) -> Partition {
     let scheduling = &cluster.scheduling;
     let memory = [partition.default_memory, scheduling.default_memory]
@@ -149,6 +150,12 @@ fn partition_of(partition: &PartitionSpec, cluster: &ClusterSpec) -> Partition {
         .find(|memory| *memory != Default::default())
         .unwrap_or_default();
     let mode = partition.preempt_mode.unwrap_or(scheduling.preempt_mode);
+    // Slurm ignores a default time that is above the maximum.
+    let default_time = partition
+        .default_time
+        .into_iter()
+        .chain(partition.max_time)
+        .min_by_key(|time| time.0);
     Partition {
         name: partition.name.clone(),
         nodes: NodeSet::new(),
@@ -167,15 +174,7 @@ fn partition_of(partition: &PartitionSpec, cluster: &ClusterSpec) -> Partition {
         is_up: partition.up,
         gives_whole_nodes: scheduling.whole_nodes || partition.whole_nodes,
         prefers_least_loaded: scheduling.least_loaded || partition.least_loaded,
-        // Slurm ignores a default that is above the maximum.
-        default_limit: finite(
-            partition
-                .default_time
-                .into_iter()
-                .chain(partition.max_time)
-                .min_by_key(|time| time.0),
-        )
-        .filter(|&time| time > 0),
+        default_limit: finite(default_time).filter(|&time| time > 0),
         longest_limit: finite(partition.max_time),
         default_memory: if memory.per_node > 0 {
             (0, memory.per_node.into())
@@ -236,7 +235,7 @@ fn qos_of(qos: &QosSpec, all: &[QosSpec]) -> Qos {
     }
 }
 
-/// They keep the positions that they have in the description.
+/// Converts the associations. They keep the positions that they have in the description.
 fn associations_of(cluster: &ClusterSpec) -> Associations {
     let numbered = cluster.associations.iter().enumerate().rev();
     let named = FxHashMap::from_iter(numbered.map(|(at, association)| (association.key(), at)));
@@ -269,8 +268,9 @@ fn associations_of(cluster: &ClusterSpec) -> Associations {
     }
 }
 
-/// The outages and the reservations, on the clock of the log. One that is not over ends at
-/// [`Millis::MAX`]. The tokens that a pool lacks of its largest size are an outage too.
+/// Returns the outages and the reservations, on the log's clock. One that is not over ends at
+/// [`Millis::MAX`]. A period in which a pool is below its largest size is also an outage, of the
+/// missing tokens.
 pub fn events_of(cluster: &ClusterSpec, config: &SiteConfig) -> (Vec<Outage>, Vec<Reservation>) {
     let nodes = |list: &Hosts| {
         Vec::from_iter(

@@ -1,8 +1,9 @@
-//! A job's `--constraint`, which says what features its nodes must have.
+//! This module evaluates a job's Slurm constraint, which says what features its nodes must have.
 
 const SIGNS: [char; 7] = ['&', ',', '|', '(', ')', '[', ']'];
 
-/// `&` and `|` have equal rank and are read from left to right. A count, as in `a*2`, is ignored.
+/// Whether a node with these features meets the constraint. `&` and `|` have equal precedence and
+/// are evaluated from left to right. A count, as in `a*2`, is ignored.
 pub fn is_met(constraint: &str, features: &[String]) -> bool {
     let join = |(left, is_or): (bool, bool), right: bool| {
         if is_or { left || right } else { left && right }
@@ -29,7 +30,8 @@ pub fn is_met(constraint: &str, features: &[String]) -> bool {
     value
 }
 
-/// `[a|b]` needs all the nodes to have `a`, or all to have `b`. This gives a constraint for each.
+/// Expands `[a|b]` into one constraint for each alternative, because it requires that all the nodes
+/// have `a` or that all have `b`.
 pub fn choices(constraint: &str) -> Vec<String> {
     let parts = constraint
         .split_once('[')

@@ -1,4 +1,5 @@
-//! The fair-share usage of the jobs that were over before the log begins.
+//! This module estimates the fair-share usage of the jobs that ended before the log begins. A
+//! replay starts with that usage, as the real cluster did.
 
 use std::collections::BTreeMap;
 
@@ -10,13 +11,14 @@ use crate::core::workload::site::{EarlierUsage, Site};
 use crate::core::workload::time::{Millis, seconds};
 use crate::core::workload::{Catalog, Trace};
 
-/// After more half-lives, what is left of the earlier usage is less than the error in the rest.
+/// After more half-lives than this, the remaining earlier usage is smaller than the error of the
+/// computation.
 const MOST_HALF_LIVES: Millis = 3;
-/// The record gives the usage only to within this share.
+/// The relative error of the usage that is computed from the record.
 const ERROR: f64 = 0.05;
 
-/// The usage at the time `from`, which is what `sshare` showed at the end of the log, less what the
-/// log's own jobs added.
+/// Returns the usage at the time `from`. It takes what `sshare` showed at the end of the log,
+/// subtracts what the log's jobs added, and undoes the decay since `from`.
 pub fn before(
     from: Millis,
     site: &Site,
@@ -37,14 +39,14 @@ pub fn before(
             of_users: Vec::new(),
         };
     }
-    // Without decay, this rate is too small to change any sum.
-    let rate = std::f64::consts::LN_2
-        / if half_life > 0 {
-            seconds(half_life)
-        } else {
-            1e15
-        };
-    let left_since = |time: Millis| (-rate * seconds(end - time)).exp();
+    // If usage does not decay, a rate that is too small to change any sum avoids dividing by zero.
+    let half_life_seconds = if half_life > 0 {
+        seconds(half_life)
+    } else {
+        1e15
+    };
+    let rate = std::f64::consts::LN_2 / half_life_seconds;
+    let decay_since = |time: Millis| (-rate * seconds(end - time)).exp();
 
     let seated = (0..log.jobs.len())
         .filter(|&row| log.jobs[row].is_job)
@@ -52,7 +54,7 @@ pub fn before(
             let request = &trace.requests[row];
             (row, site.class(request).partition, site.charge(request))
         });
-    // A job that takes no part in the replay was charged all the same.
+    // A job that is left out of the replay was still charged on the real cluster.
     let unseated = left_out
         .iter()
         .filter(|(_, cause)| *cause == LeftOut::FitsNoNodes)
@@ -70,8 +72,8 @@ pub fn before(
         .filter(|&(row, ..)| log.jobs[row].stage.has_started())
     {
         if let Some((start, until)) = recorded_stay(trace, row).filter(|&(_, until)| until > from) {
-            let decayed_seconds =
-                left_since(until) * -(-rate * seconds(until - start.max(from))).exp_m1() / rate;
+            let run_seconds = seconds(until - start.max(from));
+            let decayed_seconds = decay_since(until) * -(-rate * run_seconds).exp_m1() / rate;
             let request = &trace.requests[row];
             *of_owner
                 .entry((request.au, request.user, partition))
@@ -107,21 +109,21 @@ pub fn before(
     EarlierUsage {
         at: from,
         of_users: rests
-            .map(|(key, rest)| (key, rest / left_since(from)))
+            .map(|(key, rest)| (key, rest / decay_since(from)))
             .collect(),
     }
 }
 
 /// Takes the associations of one user in one account, each with the usage that `sshare` shows and
-/// with that of the log's jobs. Returns the differences that are beyond doubt.
+/// the usage of the log's jobs. Returns the differences that exceed the margin of error.
 fn unexplained<K>(associations: Vec<(K, f64, f64)>) -> impl Iterator<Item = (K, f64)> {
     let (all_shown, all_charged) = associations
         .iter()
         .fold((0.0, 0.0), |sums, (_, shown, charged)| {
             (sums.0 + shown, sums.1 + charged)
         });
-    // Without the option -m, `sshare` does not say which partition a row is for. The usage is then
-    // taken to be spread as that of the log's jobs is.
+    // Without its option -m, `sshare` does not say which partition a row is for. The usage is then
+    // assumed to be spread over the partitions like that of the log's jobs.
     let is_misplaced = associations
         .iter()
         .any(|&(_, shown, charged)| shown == 0.0 && charged > 0.0);

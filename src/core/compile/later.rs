@@ -1,5 +1,5 @@
-//! A cluster file that was worked out from an earlier log cannot know what has happened since. This
-//! takes from the later record how its pools have grown, and when it stopped.
+//! A cluster file that was inferred from an earlier log cannot describe what has happened since.
+//! This module reads from the later record how the pools have grown, and when the cluster stopped.
 
 use super::recorded_stay;
 use crate::core::facts::{Facts, Record, Sizes, Stay};
@@ -16,7 +16,8 @@ pub fn amendments(
     let Some(known_until) = cluster.known_until.filter(|_| cluster.is_pooled()) else {
         return Vec::new();
     };
-    // Of a job that could use several pools, it is not known which it ran in.
+    // If a job could use several pools, the log does not say which it ran in, so it counts for
+    // none.
     let pool_of = Vec::from_iter(log.asked.iter().map(|asked| {
         let pools = &config.partitions[config.partition_for(&asked.partitions)].nodes;
         pools
@@ -62,11 +63,11 @@ pub fn amendments(
         .collect()
 }
 
-/// `None` if the later record shows nothing larger.
+/// Returns the pool with its later sizes, or `None` if the later record shows no growth.
 fn grown(written: &Pool, known_until: Timestamp, later: &Sizes) -> Option<Pool> {
-    // A peak that is only a little higher may be one short overlap.
+    // A peak that is only slightly higher may come from one brief overlap of jobs.
     let least_growth = if later.is_full { 0 } else { written.size / 20 };
-    let in_size = |size: u32| {
+    let accepted_size = |size: u32| {
         if size.saturating_sub(written.size) > least_growth {
             size.min(crate::core::limits::TOKENS)
         } else {
@@ -80,7 +81,7 @@ fn grown(written: &Pool, known_until: Timestamp, later: &Sizes) -> Option<Pool> 
             .copied()
             .filter(|earlier| earlier.until < known_until),
     );
-    // Sizes that its author has given for later times hold.
+    // If the cluster file already gives sizes for later times, those sizes are kept.
     if sizes.len() < written.earlier.len() {
         return None;
     }
@@ -90,17 +91,16 @@ fn grown(written: &Pool, known_until: Timestamp, later: &Sizes) -> Option<Pool> 
     });
     sizes.extend(later.earlier.iter().map(|&(until, size)| EarlierSize {
         until: Timestamp(until),
-        size: in_size(size),
+        size: accepted_size(size),
     }));
     sizes.dedup_by_key(|earlier| earlier.until);
     let grown = Pool {
-        size: in_size(later.size),
+        size: accepted_size(later.size),
         earlier: sizes,
         ..written.clone()
     };
-    (grown.size > written.size
-        || grown.earlier[written.earlier.len()..]
-            .iter()
-            .any(|earlier| earlier.size > written.size))
-    .then_some(grown)
+    let added_sizes = &grown.earlier[written.earlier.len()..];
+    let has_grown =
+        grown.size > written.size || added_sizes.iter().any(|added| added.size > written.size);
+    has_grown.then_some(grown)
 }

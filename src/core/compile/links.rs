@@ -1,5 +1,6 @@
-//! Finds the dependencies and the array throttles of a log. Those that no submit line states are
-//! inferred from the times at which jobs became eligible.
+//! This module finds the job dependencies and array throttles of a log, so that a replay can move a
+//! dependent job along with its parents. Links that no submit line states are inferred from the
+//! times at which jobs became eligible.
 
 use std::collections::BTreeMap;
 
@@ -12,21 +13,21 @@ use crate::core::workload::peak::peak_use;
 use crate::core::workload::site::{Gate, Link, Links, SiteJob};
 use crate::core::workload::time::{MINUTE, Millis, SECOND};
 
-/// Slurm makes a job eligible this soon after an end. In a wider span, many jobs that were held for
-/// another reason would find a false parent.
-const PROMPTLY: Millis = 5 * SECOND;
-/// A job that became eligible later than this after its stated parents ended was also held by
-/// something else. Slurm's slowest regular pass comes once in this time.
-const LATEST: Millis = MINUTE + PROMPTLY;
+/// Slurm makes a job eligible within this time after its parent ends. With a longer time, many jobs
+/// that were held for another reason would be matched to a false parent.
+const PROMPT_GAP: Millis = 5 * SECOND;
+/// If a job became eligible more than this long after its stated parents ended, something else also
+/// held it. Slurm's slowest regular pass runs once within this time.
+const LONGEST_GAP: Millis = MINUTE + PROMPT_GAP;
 
 /// A job, or all the tasks of an array.
 struct Group {
     rows: Vec<usize>,
     user: u32,
     submit: Millis,
-    /// The first time at which any of its rows was eligible.
+    /// The earliest time at which any of the rows became eligible.
     eligible: Millis,
-    /// The last end, if all are over.
+    /// The latest end of the rows, if all of them have ended.
     end: Option<Millis>,
 }
 
@@ -34,11 +35,11 @@ struct Finder<'f> {
     log: &'f JobLog,
     trace: &'f Trace,
     jobs: &'f [SiteJob],
-    /// By id.
+    /// The groups, keyed by job id.
     groups: BTreeMap<u32, Group>,
-    /// The user, the end and the id of each group that is over, in order.
+    /// The user, end time and id of each group that has ended, sorted in that order.
     ends: Vec<(u32, Millis, u32)>,
-    /// For each user and name, the rows that the next singleton has to wait for.
+    /// For each user and job name, the rows that the next singleton job has to wait for.
     namesakes: FxHashMap<(u32, u32), Vec<usize>>,
     links: Links,
 }
@@ -46,8 +47,8 @@ struct Finder<'f> {
 fn end_of(log: &JobLog, trace: &Trace, row: usize) -> Option<Millis> {
     match log.jobs[row].stage {
         Stage::Cancelled(end) => Some(end),
-        // The record has whole seconds, and the reader lengthens a job that ran for no time by a
-        // millisecond. This takes that away again.
+        // The record has whole seconds, but the reader gives a job that ran for no time a length of
+        // one millisecond. Rounding down removes that millisecond.
         Stage::Ended => recorded_stay(trace, row).map(|(_, end)| end - end.rem_euclid(SECOND)),
         Stage::Pending | Stage::Running => None,
     }
@@ -66,12 +67,13 @@ impl<'f> Finder<'f> {
                 eligible: request.submit,
                 end,
             });
-            // Slurm uses an id again once its counter has wrapped. Only the first use is linked.
+            // Slurm reuses ids after its counter wraps around. Only the first use of an id is
+            // linked.
             if request.user == group.user && (group.rows.is_empty() || jobs[row].array > 0) {
                 group.rows.push(row);
                 (group.submit, group.eligible) =
                     (group.submit.min(submit), group.eligible.min(request.submit));
-                group.end = group.end.zip(end).map(|(last, own)| last.max(own));
+                group.end = group.end.zip(end).map(|(last, row_end)| last.max(row_end));
             }
         }
         groups
@@ -98,7 +100,8 @@ impl<'f> Finder<'f> {
         self.trace.requests[row].submit
     }
 
-    /// The array's throttle, and whether it was stated. The record overrules one that is too low.
+    /// Returns the array's throttle, and whether the log stated it. A stated throttle is raised if
+    /// the record shows more tasks running at once.
     fn throttle(&self, group: &Group, may_infer: bool) -> Option<(u64, bool)> {
         let array = Some(self.jobs[group.rows[0]].array).filter(|&array| array > 0)?;
         let stays = group
@@ -123,17 +126,19 @@ impl<'f> Finder<'f> {
         let follows_an_end = |time: Millis| {
             ends[..ends.partition_point(|&end| end <= time)]
                 .last()
-                .is_some_and(|&end| time - end <= PROMPTLY)
+                .is_some_and(|&end| time - end <= PROMPT_GAP)
         };
         let later = group
             .rows
             .iter()
             .map(|&row| self.eligible(row))
             .filter(|&time| time > group.eligible);
-        (may_infer && most > 0 && later.filter(|&time| follows_an_end(time)).count() >= 2)
-            .then_some((most, false))
+        let is_inferred =
+            may_infer && most > 0 && later.filter(|&time| follows_an_end(time)).count() >= 2;
+        is_inferred.then_some((most, false))
     }
 
+    /// Returns the rows that `parent` refers to, for the dependent job with this `id` and `row`.
     fn rows_of(&self, parent: Parent, id: u32, row: usize) -> &[usize] {
         let request = &self.trace.requests[row];
         let (parent_id, task) = match parent {
@@ -159,8 +164,9 @@ impl<'f> Finder<'f> {
         found.map_or(rows, |at| &rows[at..=at])
     }
 
-    /// The gate of a stated dependency and its gap, unless the record shows the job eligible before
-    /// that was met.
+    /// Returns the gate of a stated dependency, and the gap from its opening until the job became
+    /// eligible. Returns `None` if the record shows that the job was eligible before the dependency
+    /// was met.
     fn stated(
         &self,
         dependency: &Dependency,
@@ -179,7 +185,8 @@ impl<'f> Finder<'f> {
                 .max()
         };
         let mut parents = if dependency.needs_any {
-            // The term that was met first in the record stands for them all.
+            // Any one term is enough, so the term that was met first in the record stands for them
+            // all.
             terms.min_by_key(|rows| last_end(rows))?.to_vec()
         } else {
             terms.flatten().copied().collect()
@@ -191,17 +198,19 @@ impl<'f> Finder<'f> {
         (gap >= 0).then(|| (parents.into_iter().map(|row| row as u32).collect(), gap))
     }
 
+    /// Infers the parent of a held job: an older job of the same user that ended just before this
+    /// one became eligible. Returns the gate and the gap, as `stated` does.
     fn inferred(&self, id: u32, group: &Group) -> Option<(Gate, Millis)> {
         let job = &self.log.jobs[group.rows[0]];
         let is_reserved = !self.log.asked[job.asked as usize].reservation.is_empty();
-        if group.eligible - group.submit <= PROMPTLY || job.was_held_on_purpose || is_reserved {
+        if group.eligible - group.submit <= PROMPT_GAP || job.was_held_on_purpose || is_reserved {
             return None;
         }
         let from = |time: Millis| {
             self.ends
                 .partition_point(|&(user, end, _)| (user, end) < (group.user, time))
         };
-        let candidates = &self.ends[from(group.eligible - PROMPTLY)..from(group.eligible + 1)];
+        let candidates = &self.ends[from(group.eligible - PROMPT_GAP)..from(group.eligible + 1)];
         let &(_, end, parent) = candidates
             .iter()
             .filter(|&&(.., other)| other < id)
@@ -221,18 +230,20 @@ impl<'f> Finder<'f> {
         (self.links.gates.len() as u32 - 1, gap)
     }
 
-    /// Links the group's jobs. For its dependency and its throttle, says whether each was stated.
+    /// Links the jobs of one group. Returns one entry for its dependency and one for its throttle:
+    /// `None` if there is none, and otherwise whether it was stated rather than inferred.
     fn link(&mut self, id: u32) -> [Option<bool>; 2] {
         let group = &self.groups[&id];
         let (rows, eligible) = (group.rows.clone(), group.eligible);
         let dependency = self.log.dependencies.get(&rows[0]);
-        let has_parent =
-            |test: fn(&Parent) -> bool| dependency.filter(|own| own.parents.iter().any(test));
+        let has_parent = |test: fn(&Parent) -> bool| {
+            dependency.filter(|dependency| dependency.parents.iter().any(test))
+        };
         let by_task = has_parent(|parent| matches!(parent, Parent::SameTask(_)));
         let throttle = self.throttle(group, by_task.is_none());
         let stated = dependency
-            .and_then(|own| self.stated(own, id, rows[0], eligible))
-            .filter(|(_, gap)| *gap <= LATEST);
+            .and_then(|dependency| self.stated(dependency, id, rows[0], eligible))
+            .filter(|(_, gap)| *gap <= LONGEST_GAP);
         let is_stated = stated.is_some() || by_task.is_some();
         let is_singleton =
             stated.is_some() && has_parent(|parent| *parent == Parent::Namesake).is_some();
@@ -245,15 +256,15 @@ impl<'f> Finder<'f> {
             let early = self.eligible(row) - eligible;
             let link = match (by_task, throttle) {
                 (Some(dependency), _) => {
-                    let own = self
+                    let task_gate = self
                         .stated(dependency, id, row, self.eligible(row))
                         .and_then(|(gate, gap)| match throttle {
                             // The rest of the gap was spent under the throttle.
                             Some(_) => Some((gate, 0)),
-                            None => (gap <= LATEST).then_some((gate, gap)),
+                            None => (gap <= LONGEST_GAP).then_some((gate, gap)),
                         });
                     Link {
-                        gate: own.map(|gate| self.add_gate(gate)),
+                        gate: task_gate.map(|gate| self.add_gate(gate)),
                         early: 0,
                     }
                 }
@@ -262,7 +273,7 @@ impl<'f> Finder<'f> {
                     early,
                 },
                 (None, None) => Link {
-                    gate: shared.filter(|_| early <= PROMPTLY),
+                    gate: shared.filter(|_| early <= PROMPT_GAP),
                     early: 0,
                 },
             };
@@ -279,7 +290,8 @@ impl<'f> Finder<'f> {
             .namesakes
             .entry((request.user, request.name))
             .or_default();
-        // A singleton ends after all those before it.
+        // A singleton job ends after all its earlier namesakes, so later jobs need only wait for
+        // it.
         if is_singleton {
             namesakes.clear();
         }
@@ -290,8 +302,10 @@ impl<'f> Finder<'f> {
         ]
     }
 
-    /// Jobs that dependencies join, directly or not, are one pipeline.
+    /// Gives the same pipeline number to all jobs that dependencies connect, directly or
+    /// indirectly.
     fn number_pipelines(&mut self) {
+        // This is a union-find structure over job ids, in which the smallest id leads its set.
         let mut leaders = FxHashMap::<u32, u32>::default();
         let leader = |leaders: &mut FxHashMap<u32, u32>, mut id: u32| loop {
             let above = *leaders.entry(id).or_insert(id);
@@ -311,9 +325,12 @@ impl<'f> Finder<'f> {
                 continue;
             };
             for &parent in &self.links.gates[gate as usize] {
-                let [own, other] =
+                let [child_leader, parent_leader] =
                     [row, parent].map(|row| leader(&mut leaders, self.jobs[row as usize].number.0));
-                leaders.insert(own.max(other), own.min(other));
+                leaders.insert(
+                    child_leader.max(parent_leader),
+                    child_leader.min(parent_leader),
+                );
             }
         }
         for id in Vec::from_iter(leaders.keys().copied()) {
@@ -328,7 +345,7 @@ impl<'f> Finder<'f> {
     }
 }
 
-/// The links, and notes on where they come from.
+/// Returns the links of a log, with notes that tell the user where they come from.
 pub fn find(log: &JobLog, trace: &Trace, jobs: &[SiteJob]) -> (Links, Vec<String>) {
     let was_held = |row: &usize| log.jobs[*row].is_job && jobs[*row].held_for > 0;
     let states_any = !log.dependencies.is_empty() || !log.loose_ends.throttles.is_empty();
@@ -336,13 +353,13 @@ pub fn find(log: &JobLog, trace: &Trace, jobs: &[SiteJob]) -> (Links, Vec<String
         return Default::default();
     }
     let mut finder = Finder::new(log, trace, jobs);
-    // For dependencies and for throttles: how many were inferred, and how many were stated.
+    // This counts dependencies and then throttles, each as [inferred, stated].
     let mut counts = [[0; 2]; 2];
     for id in Vec::from_iter(finder.groups.keys().copied()) {
         for (count, found) in counts.iter_mut().zip(finder.link(id)) {
-            found
-                .into_iter()
-                .for_each(|is_stated| count[usize::from(is_stated)] += 1);
+            if let Some(is_stated) = found {
+                count[usize::from(is_stated)] += 1;
+            }
         }
     }
     finder.number_pipelines();

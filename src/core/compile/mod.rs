@@ -1,4 +1,11 @@
-//! Turns the description of a cluster and its job log into the [`Site`] that the engine reads.
+//! This module turns the description of a cluster and its job log into the [`Site`] that the engine
+//! reads. `compile` runs the steps, which are in the submodules:
+//!
+//! - `config` resolves the settings and numbers the nodes. `order` extracts the priority settings.
+//! - `record` and `later` correct the description where the record contradicts it.
+//! - `seats` finds the ways in which each job can run, with the help of `builder` and `constraint`.
+//! - `links` finds dependencies and array throttles.
+//! - `used_limits` and `earlier_usage` derive limits and fair-share usage from the jobs that ran.
 
 mod builder;
 mod config;
@@ -33,71 +40,72 @@ pub struct SitePlan {
     pub cluster: Arc<ClusterSpec>,
     /// The time from which the log has every job, if that is known.
     pub complete_from: Option<Millis>,
-    /// The cluster that the jobs really ran on, if that is settled. Otherwise it is `cluster`, as
-    /// the record amends it.
+    /// The cluster that the jobs really ran on, if that has already been determined. Otherwise they
+    /// are taken to have run on `cluster`, with the corrections that follow from the record.
     pub recorded: Option<Arc<ClusterSpec>>,
-    /// Set to read the log as it was at this time, with every task of the arrays that wait.
+    /// If this is set, the log is read as it stood at this time, with every task of the waiting
+    /// arrays.
     pub now: Option<Millis>,
 }
 
 /// Why a job of the log takes no part in a replay.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum LeftOut {
-    /// It was never in the queue that Slurm's passes see.
+    /// The job never entered the queue that Slurm's passes see.
     NeverQueued,
-    /// It shows as running, and the record proves that it was over.
+    /// The log shows the job as running, but the record proves that it had ended.
     Runaway,
     FitsNoNodes,
 }
 
-/// What there is to tell of the jobs, beside the site.
+/// What compiling found out, in addition to the site itself.
 #[derive(Default)]
 pub struct Findings {
     pub left_out: Vec<(usize, LeftOut)>,
-    /// The rows of the jobs that were not over, each with the time at which it leaves.
+    /// The rows of the jobs that were cancelled while waiting or were not over, each with the time
+    /// at which the job leaves.
     pub deadlines: Vec<(usize, Millis)>,
-    /// What the record has corrected in the description. The site has these corrections already.
+    /// The corrections that follow from the record. They have already been applied to the site.
     pub amendments: Vec<Amendment>,
     pub warnings: Vec<String>,
     pub notes: Vec<String>,
 }
 
-/// The trace must still be in the order of its rows, and on the clock of the log. It gets its
-/// recorded nodes.
+/// Builds the site. The trace must still be in row order and on the log's clock. This also sets the
+/// trace's recorded nodes.
 pub fn compile(
     plan: &SitePlan,
     mut log: JobLog,
     trace: &mut Trace,
     catalog: &Catalog,
 ) -> (Site, Findings) {
-    // 1. The cluster, as the record shows it.
+    // 1. Correct the cluster so that it agrees with the record.
     let (mut cluster, mut found) = (plan.cluster.clone(), Findings::default());
     let mut config = Arc::new(config_of(&cluster));
     for row in record::runaways(&config, &log, trace) {
         log.jobs[row].is_job = false;
         found.left_out.push((row, LeftOut::Runaway));
     }
-    let other = plan
+    let other_cluster = plan
         .recorded
         .as_ref()
         .filter(|recorded| !Arc::ptr_eq(recorded, &cluster));
-    found.amendments = match (&plan.recorded, other) {
+    found.amendments = match (&plan.recorded, other_cluster) {
         (None, _) => record::amendments(plan, &config, &log, trace),
         (Some(_), None) => later::amendments(&cluster, &config, &log, trace),
         (Some(_), Some(_)) => Vec::new(),
     };
     if !found.amendments.is_empty() {
-        found
-            .amendments
-            .iter()
-            .for_each(|amendment| amendment.apply(Arc::make_mut(&mut cluster)));
+        for amendment in &found.amendments {
+            amendment.apply(Arc::make_mut(&mut cluster));
+        }
         config = Arc::new(config_of(&cluster));
     }
-    let ran_on = other.map_or(config.clone(), |recorded| Arc::new(config_of(recorded)));
+    let ran_on = other_cluster.map_or(config.clone(), |recorded| Arc::new(config_of(recorded)));
     let calendar_from = |origin| calendar(&cluster, &config, origin, log.loose_ends.time);
 
-    // 2. The seats of its jobs. The calendar numbers its reservations in the same way at any
-    // origin.
+    // 2. Find the seats of the jobs. The numbers of the reservations do not depend on the
+    // calendar's origin, so any origin will do here.
     let mut seater = Seater::new(
         [&config, &ran_on],
         &log,
@@ -114,13 +122,12 @@ pub fn compile(
         &mut found,
     );
     let (mut builder, lists) = seater.finish();
-    found
-        .left_out
-        .iter()
-        .for_each(|&(row, _)| log.jobs[row].is_job = false);
+    for &(row, _) in &found.left_out {
+        log.jobs[row].is_job = false;
+    }
 
-    // 3. Their links. A forecast knows of no job that is not yet eligible, and applies the
-    // throttles itself.
+    // 3. Find the links between jobs. A forecast needs none, because it only knows eligible jobs
+    // and applies the array throttles itself.
     let (links, notes) = if plan.now.is_none() {
         links::find(&log, trace, &jobs)
     } else {
@@ -145,7 +152,7 @@ pub fn compile(
     let mut site = builder.finish(jobs, calendar_from(origin));
     site.links = Arc::new(links);
 
-    // 4. What their use shows of limits and of fair share.
+    // 4. Derive limits and earlier fair-share usage from the resources that the jobs used.
     if plan.recorded.is_none() && plan.now.is_none() {
         found
             .amendments
@@ -156,11 +163,9 @@ pub fn compile(
         let from = plan.complete_from.map_or(origin, |time| time.max(origin));
         let usage =
             earlier_usage::before(from, &site, &cluster, &log, &found.left_out, trace, catalog);
-        found.amendments.extend(
-            plan.now
-                .is_none()
-                .then(|| Amendment::SettleUsage(usage.clone())),
-        );
+        if plan.now.is_none() {
+            found.amendments.push(Amendment::SettleUsage(usage.clone()));
+        }
         usage
     });
     site.earlier_usage = Arc::new(EarlierUsage {
@@ -189,7 +194,8 @@ pub fn compile(
     (site, found)
 }
 
-/// The jobs by their rows, and for a forecast the pending jobs that have no seat.
+/// Finds the seats of all jobs. Returns the jobs indexed by row and, for a forecast, the pending
+/// jobs that have no seat.
 fn seat_all(
     seater: &mut Seater,
     is_forecast: bool,
@@ -199,6 +205,7 @@ fn seat_all(
     found: &mut Findings,
 ) -> (Vec<SiteJob>, Vec<Sidelined>) {
     let (mut jobs, mut sidelined) = (vec![SiteJob::default(); log.jobs.len()], Vec::new());
+    // For each kind of misfit, this holds the number of jobs and the row of the first.
     let mut misfits = BTreeMap::<Misfit, (usize, usize)>::new();
     let dump_time = log.loose_ends.time;
     for (row, (request, logged)) in trace
@@ -211,7 +218,7 @@ fn seat_all(
         let deadline = match logged.stage {
             Stage::Ended => None,
             Stage::Cancelled(end) => Some(end),
-            // A job with a begin time is yet to join the queue.
+            // A job with a future begin time has yet to join the queue, and must be kept.
             Stage::Pending if is_forecast => Some(dump_time.max(request.submit + 1)),
             Stage::Pending | Stage::Running => Some(dump_time),
         };
@@ -230,14 +237,14 @@ fn seat_all(
                 _ => (LeftOut::FitsNoNodes, "PartitionConfig"),
             };
             found.left_out.push((row, cause));
-            sidelined.extend(
-                (is_forecast && logged.stage == Stage::Pending).then(|| Sidelined {
+            if is_forecast && logged.stage == Stage::Pending {
+                sidelined.push(Sidelined {
                     id: trace.ids.get(row).into(),
                     user: catalog.users.get(request.user).into(),
                     partition: catalog.partitions.get(request.partition).into(),
                     reason: reason.into(),
-                }),
-            );
+                });
+            }
             continue;
         };
         jobs[row] = SiteJob {
@@ -263,7 +270,7 @@ fn seat_all(
             misfit,
             count,
             trace.ids.get(row),
-            &seater.ask_of(row),
+            &seater.request_of(row),
             seater.config,
         ));
     }
@@ -271,7 +278,8 @@ fn seat_all(
     (jobs, sidelined)
 }
 
-/// Gives each job that is wider than its pool the tokens of its seat, and says how many those are.
+/// Sets each job's tokens to those of its seat, which narrows a job that is wider than its pool.
+/// Returns a note with the number of narrowed jobs, if there are any.
 fn narrow_to_pools(site: &Site, log: &JobLog, trace: &mut Trace) -> Option<String> {
     let mut count = 0;
     for (request, _) in trace
@@ -286,7 +294,7 @@ fn narrow_to_pools(site: &Site, log: &JobLog, trace: &mut Trace) -> Option<Strin
     (count > 0).then(|| format!("{count} jobs are wider than their pool, so each takes all of it."))
 }
 
-/// The two numbers of an id such as `7_3` or `7+0`.
+/// Parses the two numbers of a job id such as `7_3` or `7+0`.
 fn number_of(id: &str) -> (u32, u32) {
     let mut numbers = id
         .split(['_', '+'])
@@ -294,7 +302,8 @@ fn number_of(id: &str) -> (u32, u32) {
     (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0))
 }
 
-/// When the job in this row began its last attempt, and when that ended or was last seen.
+/// Returns when the job in this row began its last attempt, and when that attempt ended or was last
+/// seen.
 fn recorded_stay(trace: &Trace, row: usize) -> Option<(Millis, Millis)> {
     let wait = *trace.recorded_waits.get(row).filter(|&&wait| wait >= 0)?;
     let paused = trace
@@ -305,8 +314,8 @@ fn recorded_stay(trace: &Trace, row: usize) -> Option<(Millis, Millis)> {
     Some((start, start + trace.runtimes[row]))
 }
 
-/// The outages and reservations from `origin` on. A node that is still out comes back when the dump
-/// ends.
+/// Builds the calendar, with times counted from `origin`. An outage or a reservation that is not
+/// over ends when the dump does.
 fn calendar(
     cluster: &ClusterSpec,
     config: &SiteConfig,
@@ -314,14 +323,12 @@ fn calendar(
     dump_time: Millis,
 ) -> Calendar {
     let shifted = |from: Millis, until: Millis| {
-        (
-            from - origin,
-            if until == Millis::MAX {
-                dump_time.max(from + 1)
-            } else {
-                until
-            } - origin,
-        )
+        let until = if until == Millis::MAX {
+            dump_time.max(from + 1)
+        } else {
+            until
+        };
+        (from - origin, until - origin)
     };
     let outage = |outage: &Outage| {
         let (from, until) = shifted(outage.from, outage.until);
@@ -351,13 +358,13 @@ fn misfit_warning(
     misfit: Misfit,
     count: usize,
     id: &str,
-    resource_request: &ResourceRequest,
+    request: &ResourceRequest,
     config: &SiteConfig,
 ) -> String {
-    let totals = resource_request.totals;
+    let totals = request.totals;
     let (id, partition) = (
         quoted(id),
-        quoted(&config.partitions[resource_request.partition].name),
+        quoted(&config.partitions[request.partition].name),
     );
     match misfit {
         Misfit::Size if config.is_pooled => format!(
@@ -381,12 +388,11 @@ fn misfit_warning(
         Misfit::Constraint => format!(
             "{count} jobs run without their constraint or type of GPU, since too few nodes have \
              it. Job {id} asks for {} in {partition}",
-            quoted(match resource_request.devices.first() {
-                Some(device)
-                    if resource_request.constraint.is_empty() && device.kind.is_empty() =>
+            quoted(match request.devices.first() {
+                Some(device) if request.constraint.is_empty() && device.kind.is_empty() =>
                     &device.name,
-                Some(device) if resource_request.constraint.is_empty() => &device.kind,
-                _ => &resource_request.constraint,
+                Some(device) if request.constraint.is_empty() => &device.kind,
+                _ => &request.constraint,
             })
         ),
     }

@@ -1,4 +1,5 @@
-//! From the description of a cluster to the settings by which its queue is ordered.
+//! This module extracts from a cluster's description the settings that order its queue: the
+//! priority weights, the factors of partitions and QOS, and the tree of shares.
 
 use rustc_hash::FxHashSet;
 
@@ -17,7 +18,8 @@ pub fn order_of(cluster: &ClusterSpec) -> SlurmSite {
     });
     SlurmSite {
         weights: priority.weights(),
-        // These are the rules of a plain pool that come closest to Slurm's passes.
+        // A plain pool cannot run Slurm's passes, so it gets the admission rule that is closest to
+        // them.
         admission: Some(match scheduling.admission {
             Admission::Slurm if is_plain_pool && scheduling.backfill => Admission::Conservative {
                 depth: scheduling.passes.tests,
@@ -44,19 +46,17 @@ fn shares_of(associations: &[AssociationSpec]) -> Shares {
     };
     let mut seen = FxHashSet::default();
     for association in associations {
-        let (account, own) = (
-            shares.account(&association.account),
-            association.shares.own(),
-        );
+        let account = shares.account(&association.account);
+        let share_count = association.shares.own();
         if !association.user.is_empty() {
             shares.users.push((
                 account,
                 association.user.to_lowercase(),
                 association.partition.clone(),
-                own,
+                share_count,
             ));
         } else if seen.insert(account) {
-            shares.accounts[account] = (shares.account(&association.parent), own);
+            shares.accounts[account] = (shares.account(&association.parent), share_count);
         }
     }
     let parent = |account: usize| (account != 0).then(|| shares.accounts[account].0);

@@ -1,4 +1,6 @@
-//! A site's files describe the day of collection. This finds where the record proves otherwise.
+//! A site's files describe the cluster on the day that they were collected, but the log reaches
+//! further back. This module finds where the record contradicts the files, and returns amendments
+//! that correct the description.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -46,14 +48,15 @@ fn stays<'l>(log: &'l JobLog, trace: &'l Trace) -> impl Iterator<Item = Stay<'l>
 }
 
 impl Stay<'_> {
-    /// The record does not say how a job was spread, so each node gets an even share.
+    /// The record does not say how a job was spread over its nodes, so each node gets an even
+    /// share.
     fn on_each_node(&self, total: u64) -> i64 {
         total.div_ceil(self.hosts.len().max(1) as u64) as i64
     }
 }
 
-/// The rows of jobs without a limit that show as running, although a later job has had one of their
-/// nodes to itself. Slurm's database has missed their ends.
+/// Returns the rows of runaway jobs, whose ends Slurm's database has missed. Such a job has no
+/// limit and has shown as running for over a day, although a later job has filled one of its nodes.
 pub fn runaways(config: &SiteConfig, log: &JobLog, trace: &Trace) -> Vec<usize> {
     let is_suspect = |stay: &Stay| {
         stay.job.stage == Stage::Running
@@ -73,9 +76,10 @@ pub fn runaways(config: &SiteConfig, log: &JobLog, trace: &Trace) -> Vec<usize> 
             })
     };
     let mut last_filled = FxHashMap::default();
-    for stay in stays(log, trace).filter(|stay| {
+    let filled_its_nodes = |stay: &Stay| {
         stay.job.stage == Stage::Ended && stay.asked.cpus >= stay.hosts.iter().map(cpus_of).sum()
-    }) {
+    };
+    for stay in stays(log, trace).filter(filled_its_nodes) {
         for host in stay.hosts {
             let last = last_filled.entry(host).or_insert(stay.from);
             *last = stay.from.max(*last);
@@ -93,12 +97,12 @@ pub fn runaways(config: &SiteConfig, log: &JobLog, trace: &Trace) -> Vec<usize> 
         .collect()
 }
 
-/// A node as large as its peak use, with the features that its jobs needed.
+/// Describes a node that is as large as its peak use, and has the features that its jobs needed.
 fn node_for(name: &str, stays: &[&Stay]) -> NodeGroup {
     let peak_of = |total: &dyn Fn(&Asked) -> u64| {
         let changes = stays.iter().flat_map(|stay| {
-            let own = stay.on_each_node(total(stay.asked));
-            [(stay.from, own), (stay.until, -own)]
+            let amount = stay.on_each_node(total(stay.asked));
+            [(stay.from, amount), (stay.until, -amount)]
         });
         peak_use(changes.collect()).min(u32::MAX.into()) as u32
     };
@@ -126,16 +130,12 @@ fn node_for(name: &str, stays: &[&Stay]) -> NodeGroup {
             }),
         )
     }));
-    let typed: u32 = gres.iter().map(|own| own.count).sum();
+    let typed: u32 = gres.iter().map(|device| device.count).sum();
     let gpus = peak_of(&|asked| asked.gpus).max(typed).min(u16::MAX.into());
     gres.extend((gpus > typed).then(|| of_device(Gres::GPU, "", gpus - typed)));
 
-    for name in BTreeSet::from_iter(
-        stays
-            .iter()
-            .flat_map(|stay| &stay.asked.counted)
-            .map(|(name, _)| name),
-    ) {
+    let counted = stays.iter().flat_map(|stay| &stay.asked.counted);
+    for name in BTreeSet::from_iter(counted.map(|(name, _)| name)) {
         let Some(bare) = name
             .strip_prefix("gres/")
             .filter(|bare| !bare.contains(':'))
@@ -146,11 +146,12 @@ fn node_for(name: &str, stays: &[&Stay]) -> NodeGroup {
             asked
                 .counted
                 .iter()
-                .filter(|(own, _)| own == name)
+                .filter(|(resource, _)| resource == name)
                 .map(|(_, count)| count)
                 .sum()
         });
-        // The record does not say which GPU held the shards, so each may hold them all.
+        // The record does not say which GPU held the shards, so each GPU gets enough for all of
+        // them.
         gres.push(of_device(
             bare,
             "",
@@ -165,9 +166,10 @@ fn node_for(name: &str, stays: &[&Stay]) -> NodeGroup {
     let constraints = stays
         .iter()
         .map(|stay| &stay.asked.constraint)
-        .filter(|own| !own.contains(['|', '*']));
-    let features =
-        BTreeSet::from_iter(constraints.flat_map(|own| own.split(['&', ',', '(', ')', '[', ']'])));
+        .filter(|constraint| !constraint.contains(['|', '*']));
+    let features = BTreeSet::from_iter(
+        constraints.flat_map(|constraint| constraint.split(['&', ',', '(', ')', '[', ']'])),
+    );
     let memory = |asked: &Asked| {
         if let Memory::Megabytes(amount) = asked.memory {
             amount
@@ -189,7 +191,7 @@ fn node_for(name: &str, stays: &[&Stay]) -> NodeGroup {
     }
 }
 
-/// The nodes that ran jobs and that the files lack.
+/// Finds the nodes that ran jobs but are missing from the site's files.
 fn missing_nodes(config: &SiteConfig, log: &JobLog, trace: &Trace) -> Option<Amendment> {
     let is_missing = Vec::from_iter(
         log.hosts
@@ -214,7 +216,8 @@ fn missing_nodes(config: &SiteConfig, log: &JobLog, trace: &Trace) -> Option<Ame
     let (first, last) = span(&mut all.iter());
     let node = |(host, stays): (u32, Vec<&Stay>)| {
         let (from, until) = span(&mut stays.iter().copied());
-        // A node that was idle for a week at either end of the record was new or was retired.
+        // A node that was idle for over a week at either end of the record is taken to be new or
+        // retired.
         let absences = [(first, from), (until, last)]
             .into_iter()
             .filter(|(from, until)| until - from > WEEK);
@@ -230,8 +233,9 @@ fn missing_nodes(config: &SiteConfig, log: &JobLog, trace: &Trace) -> Option<Ame
     (!of_host.is_empty()).then(|| Amendment::AddNodes(of_host.into_iter().map(node).collect()))
 }
 
-/// The nodes that have fewer CPUs or less memory than one job has had there. Only a job on a single
-/// node proves that, since the record does not say how others were spread.
+/// Finds the nodes that are described with fewer CPUs or less memory than one job has had there.
+/// Only a single-node job can prove that, because the record does not say how other jobs were
+/// spread.
 fn small_nodes(
     cluster: &ClusterSpec,
     config: &SiteConfig,
@@ -265,7 +269,7 @@ fn small_nodes(
     (!sizes.is_empty()).then_some(Amendment::Enlarge(sizes))
 }
 
-/// The nodes that ran a job before they are said to have joined the cluster.
+/// Finds the nodes that ran a job before they are said to have joined the cluster.
 fn early_nodes(cluster: &ClusterSpec, log: &JobLog, trace: &Trace) -> Option<Amendment> {
     let absences = cluster
         .outages
@@ -292,6 +296,7 @@ fn early_nodes(cluster: &ClusterSpec, log: &JobLog, trace: &Trace) -> Option<Ame
     (!starts.is_empty()).then_some(Amendment::JoinEarlier(starts))
 }
 
+/// Finds the licences that are missing from the files, or of which jobs held more than are listed.
 fn of_licences(config: &SiteConfig, log: &JobLog, trace: &Trace) -> Vec<Amendment> {
     let mut uses = BTreeMap::<&String, Vec<(Millis, i64)>>::new();
     for stay in stays(log, trace) {
@@ -314,6 +319,7 @@ fn of_licences(config: &SiteConfig, log: &JobLog, trace: &Trace) -> Vec<Amendmen
     uses.into_iter().filter_map(raised).collect()
 }
 
+/// Returns the corrections to nodes, partitions and licences that follow from the record.
 pub fn amendments(
     plan: &SitePlan,
     config: &SiteConfig,
@@ -374,7 +380,7 @@ pub fn amendments(
     found
 }
 
-/// One warning for each kind of amendment.
+/// Returns one warning for each kind of amendment.
 pub fn warnings(amendments: &[Amendment]) -> Vec<String> {
     let mut by_kind = BTreeMap::<&str, Vec<String>>::new();
     for amendment in amendments {

@@ -1,4 +1,6 @@
-//! Finds the seats of each job: its shape and its class in every partition that it may run in.
+//! This module finds the seats of each job. A seat is the job's shape and class in one of the
+//! partitions that it may run in. Most jobs repeat an earlier request, so shapes and classes are
+//! cached.
 
 use std::sync::Arc;
 
@@ -11,17 +13,17 @@ use crate::core::spec::{Asked, JobLog, Memory};
 use crate::core::workload::site::{Gres, Seat, SiteConfig, SiteJob, Totals};
 use crate::core::workload::{Catalog, Names, Request};
 
-/// All that a row's shape depends on.
+/// Everything that a row's shape depends on. It is the key of the cache of shapes.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Key {
     asked: u32,
     had_whole_nodes: bool,
     has_started: bool,
-    /// The type of GPU that it is kept to, among [`Seater::gpu_types`].
+    /// The GPU type that the job is restricted to, as a number in [`Seater::gpu_types`].
     gpu_type: u32,
 }
 
-/// One shape of a job. It has none if no nodes could hold it.
+/// One way to place a job. `shape` is `None` if no nodes could hold the job in that way.
 #[derive(Clone, Copy)]
 struct Choice {
     partition: usize,
@@ -37,7 +39,8 @@ pub struct Seater<'s> {
     catalog: &'s Catalog,
     reservations: Names,
     builder: SiteBuilder,
-    /// For each list of hosts: its nodes, all their CPUs at the time, and their one type of GPU.
+    /// For each host list: its nodes, the total CPUs that they had when the jobs ran, and their GPU
+    /// type if they have only one and the record omits GPU types.
     lists: Vec<(Box<[u32]>, u64, u32)>,
     gpu_types: Names,
     /// The names of the generic resources that some node has.
@@ -45,17 +48,17 @@ pub struct Seater<'s> {
     /// The partitions that a trial adds. No recorded job names them.
     new_partitions: Vec<usize>,
     choices: FxHashMap<Vec<Key>, Arc<[Choice]>>,
-    /// These are kept between jobs only so that they do not allocate.
+    /// `keys` and `seats` are scratch buffers, kept between jobs to avoid allocating.
     keys: Vec<Key>,
     seats: Vec<Seat>,
     classes: FxHashMap<([u32; 4], usize, bool), u32>,
     kept_to_a_type: usize,
-    /// Each partition with an account and a QOS whose jobs have started there. That shows who
-    /// passes its lists of accounts, groups and QOS.
+    /// The combinations of restricted partition, account and QOS with which a job has started. They
+    /// show who is allowed by the partition's lists of accounts, groups and QOS.
     admitted: FxHashSet<(usize, u32, u32)>,
 }
 
-/// A list that names a node which the cluster lacks is taken as empty.
+/// Converts hosts to node numbers. The result is empty if the cluster lacks any of the hosts.
 fn nodes_in(config: &SiteConfig, log: &JobLog, hosts: &[u32]) -> Box<[u32]> {
     let nodes = hosts
         .iter()
@@ -79,14 +82,14 @@ impl<'s> Seater<'s> {
         for (kind, _) in ran_on.nodes.iter().flat_map(|node| node.gpu_types.iter()) {
             gpu_types.intern(kind);
         }
-        // Slurm enforces a type whether or not it records it. The names begin with the empty one,
-        // so two types make three names.
+        // Slurm enforces a GPU type even if it does not record it. `gpu_types` always contains the
+        // empty name, so a length above 2 means at least two types.
         let hides_types =
             gpu_types.len() > 2 && log.asked.iter().all(|asked| asked.held_gpu_type.is_empty());
         let list = |hosts: &[u32]| {
-            let then = nodes_in(ran_on, log, hosts);
-            let then = || then.iter().map(|&node| node as usize);
-            let mut kinds = then()
+            let recorded_nodes = nodes_in(ran_on, log, hosts);
+            let recorded_nodes = || recorded_nodes.iter().map(|&node| node as usize);
+            let mut kinds = recorded_nodes()
                 .flat_map(|node| ran_on.nodes[node].gpu_types.iter())
                 .map(|(kind, _)| kind);
             let only_type = kinds
@@ -94,7 +97,7 @@ impl<'s> Seater<'s> {
                 .filter(|&first| hides_types && kinds.all(|kind| kind == first));
             (
                 nodes_in(config, log, hosts),
-                ran_on.size_of(then()).cpus,
+                ran_on.size_of(recorded_nodes()).cpus,
                 only_type.and_then(|kind| gpu_types.find(kind)).unwrap_or(0),
             )
         };
@@ -171,13 +174,15 @@ impl<'s> Seater<'s> {
         &self.log.asked[key.asked as usize]
     }
 
-    /// A job that had just the default memory of its partition is taken not to have asked for any.
+    /// Returns the job's memory in this partition. A job that had exactly the default memory of its
+    /// partition is assumed not to have requested any.
     fn memory(&self, asked: &Asked, partition: usize, totals: Totals) -> u64 {
         let default = self.config.partitions[partition].memory_by_default(totals);
-        let then = &self.ran_on.partitions[self.ran_on.partition_for(&asked.partitions)];
+        let recorded_partition =
+            &self.ran_on.partitions[self.ran_on.partition_for(&asked.partitions)];
         match asked.memory {
             Memory::Megabytes(amount)
-                if default == 0 || amount != then.memory_by_default(totals) =>
+                if default == 0 || amount != recorded_partition.memory_by_default(totals) =>
             {
                 amount
             }
@@ -206,18 +211,20 @@ impl<'s> Seater<'s> {
                 .then(|| gres(name, kind, *count))
         });
         let mut all = Vec::from_iter(typed.chain(kept).chain(others));
-        // A type is part of the total under the same name.
+        // An item without a type is the total of the typed items with the same name, so it is
+        // dropped.
         let with_types = Vec::from_iter(
             all.iter()
-                .filter(|own| !own.kind.is_empty())
-                .map(|own| own.name.clone()),
+                .filter(|device| !device.kind.is_empty())
+                .map(|device| device.name.clone()),
         );
-        all.retain(|own| !own.kind.is_empty() || !with_types.contains(&own.name));
+        all.retain(|device| !device.kind.is_empty() || !with_types.contains(&device.name));
         all
     }
 
-    /// A job that filled the pool that it ran on, or was wider, is not left out for its size.
-    fn ask_of_pool(&self, asked: &Asked, partition: usize) -> ResourceRequest {
+    /// Builds the request of a job on a cluster of pools. A job that filled its recorded pool, or
+    /// was wider, is narrowed to fit instead of being left out.
+    fn pool_request(&self, asked: &Asked, partition: usize) -> ResourceRequest {
         let largest = |config: &SiteConfig, partition: usize| {
             config.partitions[partition]
                 .nodes
@@ -239,7 +246,7 @@ impl<'s> Seater<'s> {
     fn resource_request(&self, key: Key, partition: usize) -> ResourceRequest {
         let asked = self.asked(key);
         if self.config.is_pooled {
-            return self.ask_of_pool(asked, partition);
+            return self.pool_request(asked, partition);
         }
         let cpus = asked.cpus.max(asked.nodes);
         let held_cpus = if key.has_started {
@@ -253,8 +260,8 @@ impl<'s> Seater<'s> {
             memory: 0,
             gpus: asked.gpus,
         };
-        // A job that asked for all the CPUs of its nodes can share the larger nodes of another
-        // partition.
+        // A job that requested all the CPUs of its nodes was not necessarily exclusive, so it can
+        // share the larger nodes of another partition.
         let only_filled_them = asked.asked_cpus == asked.cpus
             && asked.cpus > 0
             && partition != self.config.partition_for(&asked.partitions);
@@ -278,7 +285,8 @@ impl<'s> Seater<'s> {
             held_gpu_type: asked.held_gpu_type.clone(),
             counted: asked.counted.clone(),
             constraint: asked.constraint.clone(),
-            // A job that needs more nodes than it names may have any beside those.
+            // A job that needs more nodes than it names may use any others too, so it is not
+            // restricted.
             only_nodes: if required.len() as u64 >= asked.nodes {
                 required
             } else {
@@ -292,15 +300,17 @@ impl<'s> Seater<'s> {
         }
     }
 
-    fn first_ask(&self, key: Key) -> ResourceRequest {
+    fn first_request(&self, key: Key) -> ResourceRequest {
         self.resource_request(key, self.config.partition_for(&self.asked(key).partitions))
     }
 
-    /// What the job in this row asks of its first partition.
-    pub fn ask_of(&self, row: usize) -> ResourceRequest {
-        self.first_ask(self.key(row))
+    /// Returns the resource request of the job in this row, for its first partition.
+    pub fn request_of(&self, row: usize) -> ResourceRequest {
+        self.first_request(self.key(row))
     }
 
+    /// Builds a shape for each way to place a job. `keys` has one entry for each component. Ways
+    /// with a misfit are dropped if there is any way without one.
     fn find_choices(&mut self, keys: &[Key]) -> Vec<Choice> {
         let mut ways = Vec::new();
         if let &[key] = keys {
@@ -313,9 +323,10 @@ impl<'s> Seater<'s> {
             let mut partitions = vec![first];
             for other in others.chain(self.new_partitions.iter().copied()) {
                 let (fewest, most) = self.config.partitions[other].node_counts;
-                let is_of_its_size = asked.nodes == 0 || (fewest..=most).contains(&asked.nodes);
-                partitions
-                    .extend((is_of_its_size && !partitions.contains(&other)).then_some(other));
+                let allows_size = asked.nodes == 0 || (fewest..=most).contains(&asked.nodes);
+                if allows_size && !partitions.contains(&other) {
+                    partitions.push(other);
+                }
             }
             let constraints = if asked.nodes > 1 {
                 constraint::choices(&asked.constraint)
@@ -323,15 +334,15 @@ impl<'s> Seater<'s> {
                 vec![asked.constraint.clone()]
             };
             for partition in partitions {
-                ways.extend(constraints.iter().map(|own| {
+                ways.extend(constraints.iter().map(|alternative| {
                     vec![ResourceRequest {
-                        constraint: own.clone(),
+                        constraint: alternative.clone(),
                         ..self.resource_request(key, partition)
                     }]
                 }));
             }
         } else {
-            ways.push(keys.iter().map(|&key| self.first_ask(key)).collect());
+            ways.push(keys.iter().map(|&key| self.first_request(key)).collect());
         }
         let choice = |parts: Vec<ResourceRequest>| {
             let (shape, misfit) = self.builder.shape(&Vec::from_iter(&parts));
@@ -373,7 +384,8 @@ impl<'s> Seater<'s> {
         })
     }
 
-    /// The job with its seats, unless it has none; and what was wrong with it.
+    /// Returns the job with its seats, or `None` if it has no seat, together with any reason why it
+    /// cannot run as requested.
     pub fn seat(&mut self, row: usize, request: &Request) -> (Option<SiteJob>, Option<Misfit>) {
         let rows = self
             .log
@@ -399,7 +411,8 @@ impl<'s> Seater<'s> {
                     .contains(&(choice.partition, request.au, request.qos))
         };
         let admitted = || choices.iter().filter(|choice| is_admitted(self, choice));
-        // The scheduler tests the limit for each seat, since a trial may still change it.
+        // One seat that allows the time limit is enough here. The scheduler tests each seat again,
+        // because a trial may still change the limit.
         let allows_limit = |choice: &Choice| {
             let qos = config.qos_named(self.catalog.qos.get(request.qos));
             config
@@ -454,7 +467,7 @@ impl<'s> Seater<'s> {
         warnings
     }
 
-    /// Also gives the nodes of each list of hosts.
+    /// Returns the builder, and the nodes of each host list.
     pub fn finish(self) -> (SiteBuilder, Vec<Box<[u32]>>) {
         (
             self.builder,

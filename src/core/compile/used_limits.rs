@@ -1,4 +1,5 @@
-//! What the record shows of limits, once each job has its class.
+//! This module compares the configured TRES limits with the record. It runs after every job has its
+//! class, because the class says which limits the job counts towards.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,7 +14,7 @@ use crate::core::workload::site::{LimitCounter, Scope, Setter, Site};
 use crate::core::workload::time::{Millis, SECOND};
 use crate::core::workload::{Request, Trace};
 
-/// Each job that ran, with its start and its end.
+/// Lists each job that ran, with its start and its end.
 fn stays<'t>(
     log: &'t JobLog,
     trace: &'t Trace,
@@ -28,14 +29,14 @@ fn stays<'t>(
     })
 }
 
-/// Raises each limit of a QOS or an association to the most that really ran under it.
+/// Raises each limit of a QOS or an association to the peak use that the record shows under it.
 pub fn raise_limits(
     site: &mut Site,
     cluster: &ClusterSpec,
     log: &JobLog,
     trace: &Trace,
 ) -> Vec<Amendment> {
-    // A dump in which no job waited is a list of submissions, whose starts were only filled in.
+    // If no job waited, the dump is only a list of submissions with made-up start times.
     if trace.recorded_waits.iter().all(|&wait| wait <= 0) {
         return Vec::new();
     }
@@ -95,7 +96,7 @@ pub fn raise_limits(
             most,
         });
         tres_limit.most = most;
-        let is_of_it = |counter: &&mut LimitCounter| {
+        let enforces_this_limit = |counter: &&mut LimitCounter| {
             counter
                 .key
                 .as_ref()
@@ -103,7 +104,7 @@ pub fn raise_limits(
         };
         site.counters
             .iter_mut()
-            .filter(is_of_it)
+            .filter(enforces_this_limit)
             .for_each(|counter| counter.tres_limit.most = most);
     }
     amendments

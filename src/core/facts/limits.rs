@@ -1,8 +1,9 @@
-//! Limits on the running jobs and the tokens of a user, an account or a partition.
+//! This module infers limits on the running jobs and the tokens of a user, an account or a
+//! partition.
 //!
-//! A job that a limit held back has a clear mark. It waited long, it started just as another job of
-//! its owner ended, and its pool had room to spare even then. A limit is a level at which many such
-//! jobs started, and above which owners hardly ever were.
+//! A job that a limit held back has a clear signature. It waited long, it started just as another
+//! job of its owner ended, and its pool had room to spare even then. A limit is a level of use at
+//! which many such jobs started, and which owners hardly ever exceeded.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,26 +15,29 @@ use crate::core::spec::Limit;
 use crate::core::workload::site::{Scope, Tres};
 use crate::core::workload::time::{DAY, MINUTE, Millis};
 
-/// How soon after an end the scheduler starts the job that follows.
+/// The scheduler is expected to start a held job within this time after another job ends.
 const HANDOVER: Millis = 5 * MINUTE;
 const FEWEST_JOBS: usize = 10;
-/// Fewer users or accounts may just have habits. For a partition, these are separate days.
+/// A witness is a user or an account that hit the limit or, for a partition, a day on which it did.
+/// With fewer witnesses, the pattern may only be somebody's habit.
 const FEWEST_WITNESSES: usize = 3;
-/// The time above a limit, as a share of the time at it. Sites make exceptions, and change limits.
+/// The most time above a limit, as a fraction of the time at it. Some is allowed because sites make
+/// exceptions and change their limits.
 const TIME_ABOVE: f64 = 0.05;
 const MOST_LIMITS: usize = 8;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct FoundLimit {
     pub limit: Limit,
-    /// The jobs that it held back, and their owners or days.
+    /// The number of jobs that the limit held back. `witnesses` counts their distinct owners or
+    /// days.
     jobs: usize,
     witnesses: usize,
-    was_passed: bool,
+    was_exceeded: bool,
 }
 
 impl FoundLimit {
-    /// As in "No user runs more than 8 jobs at once".
+    /// States the limit, as in "No user runs more than 8 jobs at once".
     pub fn claim(&self, unit: &str) -> String {
         let Limit {
             scope,
@@ -56,7 +60,7 @@ impl FoundLimit {
         } else {
             format!(" in {partition}")
         };
-        let rarely = if self.was_passed {
+        let rarely = if self.was_exceeded {
             ", with rare exceptions"
         } else {
             ""
@@ -97,7 +101,8 @@ struct Grouping {
 }
 
 impl Grouping {
-    /// The partition, if it counts, and the owner. `None` for a job that names neither.
+    /// Returns the partition (0 unless grouping by partition) and the owner. Returns `None` if the
+    /// job lacks either of those that the grouping needs.
     fn key(self, stay: &Stay) -> Option<(u32, u32)> {
         let owner = match self.scope {
             Scope::User => stay.user,
@@ -113,16 +118,17 @@ impl Grouping {
     }
 }
 
-/// A job with the mark of a limit.
+/// A job that has the signature of being held back by a limit.
 struct Held {
     stay: usize,
     witness: u32,
-    /// Its owner's jobs and tokens, once it had started.
+    /// The running jobs and the tokens of the job's owner, just after the job started.
     levels: [u64; 2],
 }
 
 impl Held {
-    /// Whether it left no room for another like it, under a limit on jobs (0) or tokens (1).
+    /// Whether the job left no room for an identical job under the limit `most`. `resource` is 0
+    /// for a limit on jobs, and 1 for a limit on tokens.
     fn is_at(&self, resource: usize, most: u64, record: &Record) -> bool {
         let step = if resource == 0 {
             1
@@ -133,11 +139,11 @@ impl Held {
     }
 }
 
-/// What the owners of one grouping did, in one partition or in all.
+/// The evidence about the owners of one grouping, in one partition or in the whole cluster.
 #[derive(Default)]
 struct Evidence {
     held: Vec<Held>,
-    /// For jobs and for tokens: the time that owners spent at each level.
+    /// The time that owners spent at each number of jobs (index 0) and of tokens (index 1).
     times: [FxHashMap<u64, Millis>; 2],
     widest: u32,
 }
@@ -149,9 +155,9 @@ struct Owner {
     last_end: Option<Millis>,
 }
 
-/// `pool_of` has the pool of each partition. The strongest limit comes first.
+/// Finds the limits, with the best supported one first. `pool_of` gives the pool of each partition.
 pub fn find(record: &Record, pool_of: &[usize], sizes: &[&Sizes]) -> Vec<FoundLimit> {
-    let had_room = waited_beside_room(record, pool_of, sizes);
+    let had_room = waited_despite_room(record, pool_of, sizes);
     if had_room.iter().filter(|&&had_room| had_room).count() < FEWEST_JOBS {
         return Vec::new();
     }
@@ -178,7 +184,8 @@ pub fn find(record: &Record, pool_of: &[usize], sizes: &[&Sizes]) -> Vec<FoundLi
         );
     }
 
-    // One limit leaves its mark under several groupings, so each job counts for only one.
+    // One limit shows up under several groupings, so each job counts as evidence for only one
+    // limit.
     let (mut found, mut is_explained) = (Vec::new(), vec![false; record.stays.len()]);
     while found.len() < MOST_LIMITS {
         let kinds = all.iter().flat_map(|(scope, partition, evidence)| {
@@ -206,25 +213,27 @@ pub fn find(record: &Record, pool_of: &[usize], sizes: &[&Sizes]) -> Vec<FoundLi
             if found.iter().any(is_of_its_kind) {
                 return None;
             }
-            let was_passed = evidence.times[resource].keys().any(|&level| level > most);
+            let was_exceeded = evidence.times[resource].keys().any(|&level| level > most);
             Some((
                 FoundLimit {
                     limit,
                     jobs: held.len(),
                     witnesses: witnesses(&held),
-                    was_passed,
+                    was_exceeded,
                 },
                 held,
             ))
         });
-        // Of two that explain about as much, the simpler one came first.
-        let Some((limit, held)) = candidates.reduce(|best, next| {
+        // Simpler groupings come first, so a later candidate must explain over 10% more jobs to
+        // win.
+        let best = candidates.reduce(|best, next| {
             if 10 * next.0.jobs > 11 * best.0.jobs {
                 next
             } else {
                 best
             }
-        }) else {
+        });
+        let Some((limit, held)) = best else {
             break;
         };
         held.iter().for_each(|job| is_explained[job.stay] = true);
@@ -233,7 +242,8 @@ pub fn find(record: &Record, pool_of: &[usize], sizes: &[&Sizes]) -> Vec<FoundLi
     found
 }
 
-/// For each job: whether it waited long and started at one of these limits, with or without room.
+/// Marks each job that waited long and started at one of these limits, whether or not its pool had
+/// room.
 pub fn held_by(limits: &[FoundLimit], record: &Record) -> Vec<bool> {
     let waited = Vec::from_iter(record.stays.iter().map(Stay::waited_long));
     let mut is_held = vec![false; waited.len()];
@@ -261,8 +271,9 @@ fn witnesses(held: &[&Held]) -> usize {
     BTreeSet::from_iter(held.iter().map(|job| job.witness)).len()
 }
 
-/// For each job: whether it waited long, and its pool had room for another like it once it ran.
-fn waited_beside_room(record: &Record, pool_of: &[usize], sizes: &[&Sizes]) -> Vec<bool> {
+/// Marks each job that waited long although, after it started, its pool still had room for an
+/// identical job.
+fn waited_despite_room(record: &Record, pool_of: &[usize], sizes: &[&Sizes]) -> Vec<bool> {
     let (mut in_use, mut had_room) = (vec![0_i64; sizes.len()], vec![false; record.stays.len()]);
     for events in record.events.chunk_by(|a, b| a.time == b.time) {
         for event in events {
@@ -273,7 +284,8 @@ fn waited_beside_room(record: &Record, pool_of: &[usize], sizes: &[&Sizes]) -> V
         for event in events.iter().filter(|event| event.is_start) {
             let stay = &record.stays[event.stay as usize];
             let pool = pool_of[stay.partition as usize];
-            // The last few tokens of a pool are often of no use to the jobs that wait.
+            // The last 5% of a pool do not count as room, because waiting jobs often cannot use
+            // them.
             let room = i64::from(sizes[pool].at(event.time)) * 19 / 20 - in_use[pool];
             had_room[event.stay as usize] = stay.waited_long() && room >= stay.tokens.into();
         }
@@ -281,7 +293,8 @@ fn waited_beside_room(record: &Record, pool_of: &[usize], sizes: &[&Sizes]) -> V
     had_room
 }
 
-/// By partition, or under 0 for all together. Only a job that `may_be_held` is taken as evidence.
+/// Collects the evidence for each partition, or under the key 0 for the whole cluster. Only the
+/// jobs marked in `may_be_held` can count as held.
 fn gather(record: &Record, grouping: Grouping, may_be_held: &[bool]) -> BTreeMap<u32, Evidence> {
     let (mut all, mut owners) = (
         BTreeMap::<u32, Evidence>::new(),
@@ -312,11 +325,9 @@ fn gather(record: &Record, grouping: Grouping, may_be_held: &[bool]) -> BTreeMap
                 step(owner.levels[1], stay.tokens.into()),
             ];
             (owner.since, evidence.widest) = (event.time, evidence.widest.max(stay.tokens));
-            owner.last_end = if event.is_start {
-                owner.last_end
-            } else {
-                Some(event.time)
-            };
+            if !event.is_start {
+                owner.last_end = Some(event.time);
+            }
         }
         for event in events
             .iter()
@@ -347,17 +358,17 @@ fn gather(record: &Record, grouping: Grouping, may_be_held: &[bool]) -> BTreeMap
 }
 
 impl Evidence {
-    /// The least limit on jobs (0) or tokens (1) that the evidence shows, and the jobs that it
-    /// held.
+    /// Returns the lowest limit that the evidence shows, and the jobs that it held back. `resource`
+    /// is 0 for a limit on jobs, and 1 for a limit on tokens.
     fn limit_on(
         &self,
         resource: usize,
         record: &Record,
         is_explained: &[bool],
     ) -> Option<(u64, Vec<&Held>)> {
-        let open = || self.held.iter().filter(|job| !is_explained[job.stay]);
+        let unexplained = || self.held.iter().filter(|job| !is_explained[job.stay]);
         let mut by_level = BTreeMap::<u64, Vec<&Held>>::new();
-        open().for_each(|job| by_level.entry(job.levels[resource]).or_default().push(job));
+        unexplained().for_each(|job| by_level.entry(job.levels[resource]).or_default().push(job));
         let time_at = |levels: std::ops::RangeInclusive<u64>| {
             self.times[resource]
                 .iter()
@@ -373,14 +384,15 @@ impl Evidence {
                 .unwrap_or(0);
             held.len() >= FEWEST_JOBS.max(2 * just_below)
                 && witnesses(held) >= FEWEST_WITNESSES
-                // A job over a limit all by itself could never start.
+                // A limit below the widest job is impossible, because that job could never have
+                // started.
                 && (resource == 0 || level >= self.widest.into())
                 && time_at(level + 1..=u64::MAX) < TIME_ABOVE * time_at(level..=level)
         };
         let (&most, _) = by_level.iter().find(is_limit)?;
         Some((
             most,
-            open()
+            unexplained()
                 .filter(|job| job.is_at(resource, most, record))
                 .collect(),
         ))

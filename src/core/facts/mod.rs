@@ -1,7 +1,12 @@
-//! What a log with start times shows of its cluster without any replay: its pools and their sizes,
-//! its limits, and its stops. `docs/calibration.md` gives the rules to users.
+//! This module infers a cluster's pools, their sizes, its limits and its stops from a log with
+//! start times, without any replay. The result describes the cluster when no other description is
+//! given. `docs/calibration.md` explains the rules to users.
 //!
-//! No rule rests on a single job, since that would reproduce the record and predict nothing.
+//! `record` turns the log into timelines of use. `pools` groups the partitions, and `sizes`,
+//! `limits` and `stops` each find one kind of fact.
+//!
+//! No rule depends on a single job, because such a rule would reproduce the record but predict
+//! nothing.
 
 mod limits;
 mod pools;
@@ -24,12 +29,12 @@ use crate::core::spec::{
 use crate::core::workload::TokenKind;
 use crate::core::workload::time::{Millis, spoken};
 
-/// How much of what the record shows is applied, where nothing states the cluster.
+/// How many of the inferred facts are applied when no description of the cluster is given.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum FactUse {
     #[default]
     All,
-    /// For work that only a plain pool can do.
+    /// Only the usable size is applied. This is for work that needs a plain pool.
     UsableSize,
     /// The cluster is a plain pool as large as the peak use.
     Peak,
@@ -40,11 +45,12 @@ pub enum FactUse {
 pub struct FoundPool {
     pub name: String,
     pub partitions: Vec<String>,
-    /// How many hosts its jobs ran on, if the log names them.
+    /// The number of hosts that the pool's jobs ran on, or 0 if that is not known.
     pub hosts: usize,
     pub sizes: Sizes,
 }
 
+/// Everything that the record shows about its cluster.
 #[derive(Debug, Clone)]
 pub struct Facts {
     pub tokens: Option<TokenKind>,
@@ -52,12 +58,12 @@ pub struct Facts {
     pub limits: Vec<FoundLimit>,
     /// The start and the end of each stop of the whole cluster.
     pub stops: Vec<(Millis, Millis)>,
-    /// Set if nothing ran before the first stop.
+    /// Whether nothing ran before the first stop.
     pub begins_with_stop: bool,
 }
 
 impl Facts {
-    /// The one size that stands for all of the record.
+    /// Finds one size for the whole cluster over the whole record.
     pub fn usable_size(record: &Record) -> Sizes {
         Sizes::of(&record.timeline(|_| true), false)
     }
@@ -66,16 +72,16 @@ impl Facts {
         stops::find(record, &record.timeline(|_| true))
     }
 
-    /// With no hosts, all partitions share one pool.
+    /// Infers all the facts. If `hosts` is empty, all partitions share one pool.
     pub fn of(record: &Record, hosts: &PartitionHosts, tokens: Option<TokenKind>) -> Self {
         let whole = record.timeline(|_| true);
         let groups = hosts.groups(record);
         let mut pool_of = vec![0; record.partitions.len()];
         let mut pools = Vec::new();
         for (at, (members, hosts)) in groups.iter().enumerate() {
-            members
-                .iter()
-                .for_each(|&partition| pool_of[partition as usize] = at);
+            for &partition in members {
+                pool_of[partition as usize] = at;
+            }
             let timeline = (groups.len() > 1)
                 .then(|| record.timeline(|stay| members.contains(&stay.partition)));
             let partitions = Vec::from_iter(
@@ -98,7 +104,8 @@ impl Facts {
         let sizes = Vec::from_iter(pools.iter().map(|pool| &pool.sizes));
         let limits = limits::find(record, &pool_of, &sizes);
         if !limits.is_empty() {
-            // A job that waited for a limit does not show that its pool was full.
+            // A job that waited for a limit does not show that its pool was full, so the sizes are
+            // computed again without those waits.
             let held = limits::held_by(&limits, record);
             for (pool, at) in pools.iter_mut().zip(0..) {
                 let timeline = record
@@ -119,14 +126,15 @@ impl Facts {
         }
     }
 
-    /// Whether a plain pool of one size holds all that was found.
+    /// Whether a plain pool of constant size can represent all the facts.
     pub fn is_plain(&self) -> bool {
         matches!(&self.pools[..], [pool] if pool.sizes.earlier.is_empty())
             && self.limits.is_empty()
             && self.stops.is_empty()
     }
 
-    /// It orders its queue by submission, and backfills by the rule `easy`.
+    /// Describes a cluster with these facts. It orders its queue by submission time, and backfills
+    /// with the rule `easy`.
     pub fn cluster(&self) -> ClusterSpec {
         let pool = |found: &FoundPool| {
             let size = found.sizes.size;
@@ -172,19 +180,20 @@ impl Facts {
         }
     }
 
-    /// False if the record has more in use than the log says there was.
+    /// Returns false if the record shows clearly more tokens in use than the log's header states.
     pub fn is_credible(&self) -> bool {
         self.pools
             .iter()
             .all(|pool| pool.sizes.overruled_by.is_none())
     }
 
-    /// What the tokens are called, in the plural.
+    /// Returns the plural noun for the tokens.
     pub fn unit(&self) -> &'static str {
         TokenKind::plural(self.tokens)
     }
 
-    /// Each fact with its evidence, in one sentence. A single pool as large as its peak has none.
+    /// Describes each fact and its evidence for the user. A single pool that is as large as its
+    /// peak use gets no sentence.
     pub fn sentences(&self) -> Vec<String> {
         let mut all = Vec::new();
         if self.pools.len() > 1 {
@@ -217,7 +226,7 @@ impl Facts {
         all
     }
 
-    /// The same, but there is always one about the size.
+    /// Works like `sentences`, but always includes a sentence about the size.
     pub fn all_sentences(&self) -> Vec<String> {
         let of_peak = match &self.pools[..] {
             [pool] if !pool.sizes.differs_from_peak() => {
@@ -248,8 +257,8 @@ impl Facts {
     }
 }
 
-/// A name like that of the partition, which can stand in a list of hosts and which no other pool
-/// has.
+/// Derives a pool's name from a partition's. The name is valid in a host list, and differs from the
+/// names of the `others`.
 fn pool_name(partition: &str, others: &[FoundPool]) -> String {
     let plain: String = partition
         .replace(|c: char| !c.is_alphanumeric() && !"-_.".contains(c), "_")

@@ -1,4 +1,5 @@
-//! Which partitions share nodes.
+//! This module groups partitions into pools. Partitions whose jobs ran on a common host belong to
+//! the same pool.
 
 use std::collections::BTreeMap;
 
@@ -11,14 +12,13 @@ use super::record::Record;
 pub struct PartitionHosts(pub BTreeMap<String, FxHashSet<u32>>);
 
 impl PartitionHosts {
-    /// The groups of the record's partitions that share no host with each other, each with the
-    /// number of its hosts. If the hosts of some partition are not known, all are one group.
+    /// Splits the record's partitions into groups that share no host, and counts the hosts of each
+    /// group. If the hosts of any partition are unknown, all partitions form one group.
     pub(super) fn groups(&self, record: &Record) -> Vec<(Vec<u32>, usize)> {
         let mut jobs = vec![0_usize; record.partitions.len()];
-        record
-            .stays
-            .iter()
-            .for_each(|stay| jobs[stay.partition as usize] += 1);
+        for stay in &record.stays {
+            jobs[stay.partition as usize] += 1;
+        }
         let mut used = Vec::from_iter(
             (0..jobs.len() as u32).filter(|&partition| jobs[partition as usize] > 0),
         );
@@ -34,7 +34,8 @@ impl PartitionHosts {
             return vec![(used, 0)];
         }
 
-        // Each partition is in the group of the first that it is linked to.
+        // Each partition is labelled with the position of the first partition that it is connected
+        // to.
         let mut group = Vec::from_iter(0..used.len());
         let mut first_user = FxHashMap::default();
         for (at, &partition) in used.iter().enumerate() {
@@ -44,18 +45,20 @@ impl PartitionHosts {
                 if kept != merged {
                     group
                         .iter_mut()
-                        .filter(|own| **own == merged)
-                        .for_each(|own| *own = kept);
+                        .filter(|label| **label == merged)
+                        .for_each(|label| *label = kept);
                 }
             }
         }
         let mut groups = BTreeMap::<usize, (Vec<u32>, usize)>::new();
-        used.iter()
-            .zip(&group)
-            .for_each(|(&partition, &group)| groups.entry(group).or_default().0.push(partition));
-        first_user
-            .into_values()
-            .for_each(|at| groups.entry(group[at]).or_default().1 += 1);
+        for (&partition, &label) in used.iter().zip(&group) {
+            let (members, _) = groups.entry(label).or_default();
+            members.push(partition);
+        }
+        for at in first_user.into_values() {
+            let (_, host_count) = groups.entry(group[at]).or_default();
+            *host_count += 1;
+        }
         groups.into_values().collect()
     }
 }

@@ -1,23 +1,24 @@
-//! The jobs that a cluster really ran, in the form in which the rules read them.
+//! A `Record` holds the jobs that a cluster really ran, in the form that the inference rules read.
+//! It provides their starts and ends in order, and timelines of the tokens in use.
 
 use crate::core::limits;
 use crate::core::workload::time::{MINUTE, Millis};
 use crate::core::workload::{Catalog, Names, Request, Trace};
 
-/// A shorter wait may be no more than the scheduler's own pace.
+/// A shorter wait may only be the scheduler's normal delay, and says nothing about capacity.
 pub const LONG_WAIT: Millis = 10 * MINUTE;
 
-/// One job's time in the cluster. Times are on the clock of the log.
+/// One job's time in the cluster, from its submission to its end. Times are on the log's clock.
 #[derive(Debug, Clone, Copy)]
 pub struct Stay {
     pub submit: Millis,
     pub start: Millis,
     pub end: Millis,
     pub tokens: u32,
-    /// These are 0 where the log names none.
+    /// `user` and `account` are 0 if the log names none.
     pub user: u32,
     pub account: u32,
-    /// Among [`Record::partitions`].
+    /// This is a number in [`Record::partitions`].
     pub partition: u32,
 }
 
@@ -31,27 +32,27 @@ impl Stay {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Event {
     pub time: Millis,
-    /// At one time, the ends come first.
+    /// At equal times, ends sort before starts.
     pub is_start: bool,
     pub stay: u32,
 }
 
 pub struct Record {
     pub stays: Vec<Stay>,
-    /// The partitions, or the queues of a log that has none.
+    /// The names of the partitions, or of the queues if the log has no partitions.
     pub partitions: Names,
-    /// In order of time.
+    /// The starts and ends, in order of time.
     pub events: Vec<Event>,
-    /// When each job that waited long was submitted, in order, and which it is.
+    /// The submission time and the index of each job that waited long, in order of time.
     long_waits: Vec<(Millis, u32)>,
 }
 
-/// What holds from one time until the next step.
+/// The state of the cluster from the time `from` until the next step.
 #[derive(Debug, Clone, Copy)]
 pub struct Step {
     pub from: Millis,
     pub in_use: u64,
-    /// The jobs that are in a long wait.
+    /// The number of waiting jobs, counting only those whose whole wait is long.
     pub waiting: u32,
 }
 
@@ -62,8 +63,9 @@ pub struct Timeline {
 }
 
 impl Record {
-    /// Each job comes with its wait, which is negative if unknown, and its run time. `None` unless
-    /// most have a wait. A job that `is_steady` denies is only known to have fitted.
+    /// Builds a record from jobs, each with its wait (negative if unknown) and its run time.
+    /// Returns `None` unless at least half have a wait. If `is_steady` is false for a job, its run
+    /// time is ignored, so it only shows that a job of its width could run.
     pub fn of<'j>(
         jobs: impl Iterator<Item = (&'j Request, Millis, Millis)>,
         catalog: &Catalog,
@@ -102,7 +104,8 @@ impl Record {
         (!stays.is_empty() && stays.len() >= unknown).then(|| Self::of_stays(stays, partitions))
     }
 
-    /// The jobs of a whole trace that were submitted in this period of its own clock.
+    /// Builds a record from the jobs of a trace that were submitted in `period`, on the trace's
+    /// clock.
     pub fn of_trace(trace: &Trace, period: std::ops::Range<Millis>) -> Option<Self> {
         let replayed = trace
             .requests
@@ -128,13 +131,13 @@ impl Record {
             trace.origin,
             is_steady,
         )?;
-        // From the end of the period on, the record lacks the jobs that came later.
+        // Events after the period are dropped, because the record lacks the jobs submitted then.
         let until = trace.origin.saturating_add(period.end);
         record.events.retain(|event| event.time < until);
         Some(record)
     }
 
-    /// When the first job was submitted.
+    /// Returns when the first job was submitted.
     pub fn beginning(&self) -> Option<Millis> {
         self.stays.iter().map(|stay| stay.submit).min()
     }
@@ -172,12 +175,12 @@ impl Record {
         }
     }
 
-    /// The use and the waiting of the jobs that `counts` picks.
+    /// Returns the use and the waiting over time of the jobs for which `counts` is true.
     pub fn timeline(&self, counts: impl Fn(&Stay) -> bool) -> Timeline {
         self.timeline_without_waits(counts, &[])
     }
 
-    /// The same, but the waits of the jobs that are marked as `excused` do not count.
+    /// Works like `timeline`, but ignores the waits of the jobs that are marked in `excused`.
     pub fn timeline_without_waits(
         &self,
         counts: impl Fn(&Stay) -> bool,
@@ -217,11 +220,11 @@ impl Record {
             } else {
                 now.in_use - u64::from(stay.tokens)
             };
+            let ends_long_wait = event.is_start && stay.waited_long() && !is_excused(event.stay);
             now = Step {
                 from: event.time,
                 in_use,
-                waiting: now.waiting
-                    - u32::from(event.is_start && stay.waited_long() && !is_excused(event.stay)),
+                waiting: now.waiting - u32::from(ends_long_wait),
             };
             note(now);
         }
@@ -233,7 +236,8 @@ impl Record {
         }
     }
 
-    /// The share of its time in which more than so many tokens were in use, and the most that were.
+    /// Returns the fraction of the time in which more than `capacity` tokens were in use, and the
+    /// peak use.
     pub fn use_beyond(&self, capacity: u64) -> (f64, u64) {
         let steps = self.timeline(|_| true).steps;
         let beyond: Millis = steps

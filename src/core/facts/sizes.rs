@@ -1,7 +1,9 @@
-//! The usable size of a pool, and how it changed.
+//! This module infers the usable size of a pool from the record, and how that size changed over
+//! time.
 //!
-//! The peak use is often one bad record or a short overlap. So where jobs queued at a lower level
-//! for much longer than the pool was ever above it, that level is its size.
+//! The peak use often comes from one bad record or a brief overlap of jobs. If jobs queued at a
+//! lower level of use for much longer than the pool was above that level, the lower level is taken
+//! as the size.
 
 use rustc_hash::FxHashMap;
 
@@ -9,62 +11,64 @@ use super::record::{Step, Timeline};
 
 use crate::core::workload::time::{DAY, Millis};
 
-/// The share of the time for which a pool may be above its usable size.
+/// The fraction of the time for which a pool's use may exceed its usable size.
 const TIME_ABOVE: f64 = 0.01;
-/// A pool counts as full if jobs queued, with nearly that much in use, for this share of the time.
+/// A pool counts as full if, for this fraction of the time, jobs were queued while nearly its whole
+/// size was in use.
 const TIME_FULL: f64 = 3.0 * TIME_ABOVE;
+/// The fraction of a pool's size above which it is nearly full.
 const NEARLY: f64 = 0.9;
-/// With fewer jobs, the time above a level can be that of one ordinary job.
+/// With fewer jobs than this, the time above a level could be the run time of one ordinary job.
 const FEWEST_JOBS: usize = 100;
 const PERIOD: Millis = 14 * DAY;
-/// Periods whose sizes differ by less than this share have one size.
+/// Periods whose sizes differ by at most this fraction count as having the same size.
 const SAME_SIZE: f64 = 0.05;
 
+/// The sizes of one pool over the time of the record, in tokens.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Sizes {
-    /// At the end of the record.
+    /// The size at the end of the record.
     pub size: u32,
-    /// Each earlier size, with the time until which it held.
+    /// The earlier sizes, each as the time until which it applied and the size.
     pub earlier: Vec<(Millis, u32)>,
     pub peak: u32,
-    /// Whether the record shows it full. Otherwise its size is only the least that it can have had.
+    /// Whether the record shows the pool full. Otherwise `size` is only a lower bound.
     pub is_full: bool,
-    /// The share of the time for which it was full, in the periods in which it ever was.
+    /// The fraction of the time for which the pool was full, averaged over the periods that count
+    /// as full.
     time_full: f64,
-    /// Set if the log states a size, and its record shows clearly more than that in use.
+    /// The size that the log states, if the record shows clearly more than that in use.
     pub overruled_by: Option<u32>,
 }
 
-/// What a stretch of the timeline shows.
+/// A summary of the pool's use in one period of the timeline.
 #[derive(Clone, Copy)]
-struct Level {
+struct PeriodUse {
     from: Millis,
     until: Millis,
-    /// The use that was passed for only [`TIME_ABOVE`] of the time.
+    /// The level of use that was exceeded for at most [`TIME_ABOVE`] of the time.
     high: u64,
     peak: u64,
     time_full: f64,
 }
 
-impl Level {
+impl PeriodUse {
     fn of(steps: &[Step], from: Millis, until: Millis) -> Self {
         let first = steps
             .partition_point(|step| step.from <= from)
             .saturating_sub(1);
-        // For each use: its time in all, and its time while jobs waited.
+        // For each level of use, this holds the total time and the time during which jobs waited.
         let mut times = FxHashMap::<u64, [Millis; 2]>::default();
         for pair in steps[first..]
             .windows(2)
             .take_while(|pair| pair[0].from < until)
         {
-            let (length, time) = (
-                pair[1].from.min(until) - pair[0].from.max(from),
-                times.entry(pair[0].in_use).or_default(),
-            );
-            *time = [
-                time[0] + length,
-                time[1] + if pair[0].waiting > 0 { length } else { 0 },
-            ];
+            let length = pair[1].from.min(until) - pair[0].from.max(from);
+            let [total, with_waiting] = times.entry(pair[0].in_use).or_default();
+            *total += length;
+            if pair[0].waiting > 0 {
+                *with_waiting += length;
+            }
         }
         let mut times = Vec::from_iter(times);
         times.sort_unstable_by_key(|&(in_use, _)| std::cmp::Reverse(in_use));
@@ -80,7 +84,8 @@ impl Level {
             })
         };
         let queued: Millis = band(NEARLY, f64::MAX).map(|(_, [_, waited])| waited).sum();
-        // Use piles up under a ceiling. Without one, it gets rarer the higher it is.
+        // If the pool has a maximum, its use clusters just under that. Otherwise, higher levels of
+        // use are rarer than lower ones.
         let just_below: Millis = band(2.0 * NEARLY - 1.0, NEARLY)
             .map(|(_, [_, waited])| waited)
             .sum();
@@ -102,13 +107,14 @@ impl Level {
         self.time_full >= TIME_FULL
     }
 
-    fn is_like(&self, other: &Self) -> bool {
+    fn has_similar_size(&self, other: &Self) -> bool {
         self.high.abs_diff(other.high) as f64 <= SAME_SIZE * self.high.max(other.high) as f64
     }
 }
 
 impl Sizes {
-    /// With `may_change`, each period in which the pool was full at another level has its own size.
+    /// Infers the sizes. If `may_change` is set, each period in which the pool was full at a
+    /// different level gets a separate size.
     pub fn of(timeline: &Timeline, may_change: bool) -> Self {
         let steps = &timeline.steps;
         let in_tokens = |amount: u64| amount.clamp(1, u32::MAX.into()) as u32;
@@ -139,7 +145,7 @@ impl Sizes {
                 + ((last.from - first.from) as i128 * period as i128 / count as i128) as Millis
         };
         let periods = Vec::from_iter(
-            (0..count).map(|period| Level::of(steps, bound(period), bound(period + 1))),
+            (0..count).map(|period| PeriodUse::of(steps, bound(period), bound(period + 1))),
         );
         let full = Vec::from_iter(periods.iter().filter(|period| period.is_full()));
         if full.is_empty() || timeline.jobs < FEWEST_JOBS {
@@ -170,8 +176,8 @@ impl Sizes {
         self.size != self.peak || !self.earlier.is_empty()
     }
 
-    /// A header knows better than a record that never shows the pool full, or that has more in use
-    /// than there was.
+    /// Applies the size that the log's header states. The header wins if the record never shows the
+    /// pool full, or shows more in use than the header allows.
     pub fn follow_header(&mut self, stated: u32) {
         let largest = self
             .earlier
@@ -189,7 +195,7 @@ impl Sizes {
             .for_each(|(_, size)| *size = stated.min(*size));
     }
 
-    /// The size with its evidence.
+    /// Describes the size and its evidence for the user.
     pub fn sentence(&self, subject: &str, unit: &str) -> String {
         let Self { size, peak, .. } = self;
         if let Some(stated) = self.overruled_by {
@@ -223,26 +229,27 @@ impl Sizes {
     }
 }
 
-/// Joins the periods that have one size. A quiet period says only that the pool was at least as
-/// large as its use.
-fn runs_of(periods: &[Level], steps: &[Step]) -> Vec<Level> {
-    let mut runs = Vec::<Vec<Level>>::new();
-    let size_of = |run: &[Level]| {
+/// Merges consecutive periods that have the same size. A period in which the pool was not full only
+/// shows that the pool was at least as large as its use.
+fn runs_of(periods: &[PeriodUse], steps: &[Step]) -> Vec<PeriodUse> {
+    let mut runs = Vec::<Vec<PeriodUse>>::new();
+    // The size of a run is the median of its full periods, if it has any.
+    let size_of = |run: &[PeriodUse]| {
         let full = run.iter().filter(|period| period.is_full());
         let mut highs = Vec::from_iter(full.map(|period| period.high));
         highs.sort_unstable();
         highs.get(highs.len().checked_sub(1)? / 2).copied()
     };
     for &period in periods {
-        let is_of_run = |run: &&mut Vec<Level>| match size_of(run) {
+        let is_of_run = |run: &&mut Vec<PeriodUse>| match size_of(run) {
             None => {
                 !period.is_full()
                     || run
                         .iter()
-                        .all(|quiet| quiet.high <= period.high || quiet.is_like(&period))
+                        .all(|quiet| quiet.high <= period.high || quiet.has_similar_size(&period))
             }
             Some(high) => {
-                period.is_like(&Level { high, ..period })
+                period.has_similar_size(&PeriodUse { high, ..period })
                     || (!period.is_full() && period.high < high)
             }
         };
@@ -251,9 +258,9 @@ fn runs_of(periods: &[Level], steps: &[Step]) -> Vec<Level> {
             None => runs.push(vec![period]),
         }
     }
-    let joined = |run: &Vec<Level>| {
+    let joined = |run: &Vec<PeriodUse>| {
         let peak = run.iter().map(|period| period.peak).max().unwrap_or(0);
-        Level {
+        PeriodUse {
             until: run[run.len() - 1].until,
             high: size_of(run).unwrap_or(peak),
             ..run[0]
@@ -267,14 +274,14 @@ fn runs_of(periods: &[Level], steps: &[Step]) -> Vec<Level> {
     runs
 }
 
-/// A pool grew when its use first came clearly above the smaller size, and it shrank when its use
-/// last was. That lies in the first or the last period of the larger size.
-fn time_of_change(steps: &[Step], before: &Level, after: &Level) -> Millis {
+/// Finds when the size changed. A pool grew when its use first rose clearly above the smaller size,
+/// and shrank when its use was last that high. Either moment lies in the run with the larger size.
+fn time_of_change(steps: &[Step], before: &PeriodUse, after: &PeriodUse) -> Millis {
     let halfway = before.high.midpoint(after.high);
     let within = |from: Millis, until: Millis| {
-        steps[steps.partition_point(|step| step.from < from)
-            ..steps.partition_point(|step| step.from < until)]
-            .iter()
+        let first = steps.partition_point(|step| step.from < from);
+        let end = steps.partition_point(|step| step.from < until);
+        steps[first..end].iter()
     };
     let found = if after.high > before.high {
         within(after.from, after.until).find(|step| step.in_use > halfway)

@@ -1,4 +1,4 @@
-//! Stops of the whole cluster.
+//! This module finds the stops of the whole cluster in a record. They become outages in a replay.
 
 use rustc_hash::FxHashSet;
 
@@ -6,11 +6,11 @@ use super::record::{Record, Timeline};
 use crate::core::workload::time::{HOUR, Millis};
 
 const SHORTEST_STOP: Millis = HOUR;
-/// Fewer jobs, or those of one user, may just have been held.
+/// Fewer waiting jobs, or jobs of fewer users, may simply have been held.
 const FEWEST_WAITING: u32 = 5;
 const FEWEST_USERS: usize = 3;
 
-/// The stretches in which nothing ran, although several jobs waited.
+/// Finds the periods in which nothing ran although several jobs were waiting.
 pub fn find(record: &Record, timeline: &Timeline) -> Vec<(Millis, Millis)> {
     let (steps, mut stops, mut at) = (&timeline.steps, Vec::new(), 0);
     for stretch in steps.chunk_by(|a, b| (a.in_use == 0) == (b.in_use == 0)) {
@@ -34,7 +34,8 @@ pub fn find(record: &Record, timeline: &Timeline) -> Vec<(Millis, Millis)> {
             stops.push((from, until));
         }
     }
-    // The users whose jobs were waiting at the end of each stop, as far as they are needed.
+    // Collect the users whose jobs were waiting at the end of each stop, up to `FEWEST_USERS` of
+    // them.
     let mut users = vec![FxHashSet::default(); stops.len()];
     for stay in record
         .stays

@@ -1,5 +1,5 @@
-//! Synthetic records of clusters whose true settings are known. A plain first-fit queue makes them,
-//! which shares no code with the engine.
+//! These tests infer facts from synthetic records of clusters whose true settings are known. The
+//! records come from a simple first-fit queue that shares no code with the engine.
 
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -9,11 +9,11 @@ use crate::core::workload::Names;
 use crate::core::workload::site::{Scope, Tres};
 use crate::core::workload::time::{DAY, HOUR, MINUTE};
 
-/// Whether the job may start at this time beside the running ones.
+/// Decides whether a job may start, given the running jobs and the current time.
 type Rule<'r> = &'r dyn Fn(&Stay, &[Stay], Millis) -> bool;
 
-/// Twelve users in four accounts and two partitions submit bursts for 60 days. The load is that of
-/// about `busy` tokens.
+/// Builds a record in which twelve users in four accounts submit bursts of jobs to two partitions
+/// for 60 days. The load keeps about `busy` tokens in use.
 fn record(seed: u64, busy: Millis, may_start: Rule) -> Record {
     let (mut random, mut arrivals, mut time) = (ChaCha8Rng::seed_from_u64(seed), Vec::new(), 0);
     while time < 60 * DAY {
@@ -68,7 +68,7 @@ fn record(seed: u64, busy: Millis, may_start: Rule) -> Record {
     Record::of_stays(all, partitions)
 }
 
-/// The tokens of this job and of the running ones that are like it.
+/// Sums the tokens of this job and of the running jobs for which `of` gives the same value.
 fn tokens(job: &Stay, running: &[Stay], of: fn(&Stay) -> u32) -> u32 {
     job.tokens
         + running

@@ -1,4 +1,5 @@
-//! What Slurm's database says of QOS, accounts and users.
+//! These types hold what Slurm's accounting database says about QOS, accounts and users. They are
+//! part of a `ClusterSpec`.
 
 use serde::{Deserialize, Serialize};
 
@@ -16,16 +17,16 @@ pub struct QosSpec {
     pub usage_factor: f64,
     pub usage_factor_safe: bool,
     pub limit_factor: Option<f64>,
-    /// Set if its limits on resources are percentages.
+    /// Whether the resource limits are percentages.
     pub relative: bool,
-    /// Set if its jobs may ask for more time than their partition allows.
+    /// Whether jobs of this QOS may request more time than their partition allows.
     pub override_max_time: bool,
-    /// Set if its limits go before those of a partition's QOS.
+    /// Whether these limits take precedence over those of a partition's QOS.
     pub override_partition: bool,
     pub no_reserve: bool,
-    /// The names of the QOS whose jobs it may preempt.
+    /// The names of the QOS whose jobs this QOS may preempt.
     pub preempts: Vec<String>,
-    /// If it is not set, the cluster's holds.
+    /// If this is unset, the cluster's mode applies.
     pub preempt_mode: Option<PreemptMode>,
     pub grace_time: Span,
 }
@@ -51,14 +52,14 @@ impl Default for QosSpec {
     }
 }
 
-/// An account, or a user in an account. A user can have one more for each partition.
+/// An account, or a user in an account. A user can have a further association for each partition.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct AssociationSpec {
     pub account: String,
     pub user: String,
     pub partition: String,
-    /// The account above an account. It is the root if this is empty.
+    /// The parent of an account. An empty string means the root.
     pub parent: String,
     pub shares: Share,
     pub priority: Option<u32>,
@@ -68,7 +69,8 @@ pub struct AssociationSpec {
 }
 
 impl AssociationSpec {
-    /// What tells it from the others. Slurm ignores the case of accounts and users.
+    /// Returns the key that identifies the association. Slurm ignores the case of accounts and
+    /// users.
     pub fn key(&self) -> [String; 3] {
         [
             self.account.to_lowercase(),
@@ -84,7 +86,7 @@ impl AssociationSpec {
     expecting = "expected a number of shares, or \"parent\""
 )]
 pub enum Share {
-    /// It stands wherever its account does.
+    /// The association uses the fair share of its parent account.
     Parent,
     #[serde(untagged)]
     Own(f64),
@@ -105,7 +107,8 @@ impl Share {
     }
 }
 
-/// Sets one limit among others, or clears it. Slurm tests them in the order in which they are kept.
+/// Sets one limit in the list, or removes it if `most` is `None`. The list is kept in the order in
+/// which Slurm tests the limits.
 pub fn set_limit(limits: &mut Vec<TresLimit>, scope: Scope, tres: Tres, most: Option<u64>) {
     let known = limits
         .iter()

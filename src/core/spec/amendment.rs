@@ -1,4 +1,5 @@
-//! A correction that the record makes to the description of a cluster.
+//! An `Amendment` corrects the description of a cluster where the record contradicts it.
+//! `core/compile` finds the amendments and applies them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,27 +10,29 @@ use super::nodes::{NodeGroup, NodeState, Pool};
 use super::timestamp::Timestamp;
 use crate::core::workload::site::{Amounts, EarlierUsage, TresLimit};
 
-/// It can also be made to another description that a trial puts in the first one's place. There it
-/// gives way to any value that differs from what was `written` in the first.
+/// One correction. It can also be applied to the changed description that a trial uses. If the
+/// trial has changed a value, so that it no longer equals `written`, the trial's value is kept.
 #[derive(Debug, Clone)]
 pub enum Amendment {
-    /// With the times at which they were not part of the cluster.
+    /// Adds nodes, each with the periods in which it was not part of the cluster.
     AddNodes(Vec<(NodeGroup, Vec<OutageSpec>)>),
     NodesUp(BTreeSet<String>),
-    /// For each node, the size that was written and the one that it has.
+    /// Enlarges nodes. Each entry has the written size and then the corrected size.
     Enlarge(BTreeMap<String, [Amounts; 2]>),
     AddOutages(Vec<OutageSpec>),
-    /// For each node that had a job before it is said to have joined the cluster, when that job
-    /// began.
+    /// Moves the time at which each of these nodes joined the cluster back to the start of its
+    /// first job.
     JoinEarlier(BTreeMap<String, Timestamp>),
-    /// It follows from how the jobs were really billed, so no trial can change it.
+    /// Sets the earlier usage. It follows from how the jobs were really billed, so no trial changes
+    /// it.
     SettleUsage(EarlierUsage),
-    /// A pool with its later sizes.
+    /// Replaces a pool by one that also has its later sizes.
     GrowPool {
         written: Pool,
         grown: Pool,
     },
     PartitionUp(String),
+    /// Adds nodes to a partition.
     Widen {
         partition: String,
         written: Hosts,
@@ -50,7 +53,7 @@ pub enum Amendment {
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum LimitOwner {
     Qos(String),
-    /// By [`AssociationSpec::key`](super::AssociationSpec::key).
+    /// An association, identified by [`AssociationSpec::key`](super::AssociationSpec::key).
     Association([String; 3]),
 }
 

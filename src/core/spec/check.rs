@@ -1,4 +1,4 @@
-//! The rules that a description of a cluster must meet, whoever wrote it.
+//! These checks validate the description of a cluster, whatever its source is.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -11,7 +11,7 @@ use crate::core::policy::Admission;
 use crate::core::workload::depth_order;
 use crate::core::workload::site::{Preemption, Tres};
 
-/// The problem, and how to mend it.
+/// The result of a check. An error says what the problem is and how to fix it.
 type Checked = Result<(), String>;
 
 fn require(holds: bool, problem: impl Into<String>) -> Checked {
@@ -46,12 +46,8 @@ impl ClusterSpec {
             self.nodes.is_empty() != self.pools.is_empty(),
             "a cluster has either [[pools]] or [[nodes]]; give one of the two",
         )?;
-        let nodes = self
-            .nodes
-            .iter()
-            .map(|group| group.names.count())
-            .sum::<u64>()
-            + self.pools.len() as u64;
+        let real_nodes: u64 = self.nodes.iter().map(|group| group.names.count()).sum();
+        let nodes = real_nodes + self.pools.len() as u64;
         require(
             nodes <= limits::NODES,
             format!("it has more than the limit of {} nodes", limits::NODES),
@@ -214,7 +210,7 @@ impl ClusterSpec {
         )
     }
 
-    /// The rules that only hold for a cluster of pools.
+    /// Checks the rules that only apply to a cluster of pools.
     pub fn check_pools(&self) -> Checked {
         if !self.is_pooled() {
             return Ok(());
@@ -288,8 +284,8 @@ impl AssociationSpec {
         let positions = FxHashMap::from_iter(
             numbered.map(|(at, account)| (account.account.to_lowercase(), at)),
         );
-        // After the listed accounts come the root, and one that stands for any parent without a
-        // row.
+        // Two extra positions follow the listed accounts. One is the root, and the other stands for
+        // every parent that is not listed.
         let (root, unlisted) = (accounts.len(), accounts.len() + 1);
         let parent = |at: usize| match accounts.get(at) {
             None => (at == unlisted).then_some(root),

@@ -1,5 +1,5 @@
-//! The description of a cluster. It comes from a site's files, from a cluster file, or from what a
-//! job log shows.
+//! A `ClusterSpec` describes a cluster. It is read from a site's Slurm files or from a cluster
+//! file, or it is inferred from a job log.
 
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
@@ -14,25 +14,25 @@ use crate::core::workload::TokenKind;
 use crate::core::workload::site::{EarlierUsage, Scope, Tres, TresLimit, Weights};
 use crate::core::workload::time::{Millis, Span};
 
-/// With serde, the keys are those of a cluster file.
+/// The description of a cluster. Its serde form is the format of a cluster file.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct ClusterSpec {
-    /// The version of the file that it was read from, or 0.
+    /// The version of the cluster file that this was read from, or 0 if there was no such file.
     pub version: u32,
     pub name: String,
-    /// What a token of its pools is.
+    /// The resource that a token of the pools stands for.
     pub tokens: Option<TokenKind>,
-    /// Whether its dates are in UTC. Otherwise they are in no zone, as are those of some logs.
+    /// Whether the dates are in UTC. Otherwise they have no time zone, like the dates of some logs.
     pub utc: bool,
-    /// The end of the log that it was worked out from. After this time, it takes from the log that
-    /// is replayed how its pools have grown, and when it stopped.
+    /// The end of the log from which this description was inferred. After this time, the growth of
+    /// the pools and the stops of the cluster are taken from the log that is being replayed.
     pub known_until: Option<Timestamp>,
-    /// It has either pools or nodes.
+    /// A cluster has either pools or nodes, but not both.
     pub pools: Vec<Pool>,
     pub nodes: Vec<NodeGroup>,
     pub node_sets: Vec<NamedNodes>,
-    /// A job of any other partition may use all nodes.
+    /// A job of a partition that is not listed here may use all nodes.
     pub partitions: Vec<PartitionSpec>,
     pub limits: Vec<Limit>,
     pub priority: Priority,
@@ -41,8 +41,8 @@ pub struct ClusterSpec {
     pub associations: Vec<AssociationSpec>,
     pub outages: Vec<OutageSpec>,
     pub reservations: Vec<ReservationSpec>,
-    /// The usage from before the log, once the record has settled it. Its time is on the log's
-    /// clock.
+    /// The fair-share usage from before the log, once it has been computed from the record. Its
+    /// time is on the log's clock.
     #[serde(skip)]
     pub earlier_usage: Option<EarlierUsage>,
 }
@@ -59,7 +59,7 @@ pub struct PartitionSpec {
     pub job_factor: u32,
     pub min_nodes: u32,
     pub max_nodes: Option<u32>,
-    /// Set if only some accounts, groups or QOS may use it.
+    /// Whether only some accounts, groups or QOS may use the partition.
     pub restricted: bool,
     pub whole_nodes: bool,
     pub least_loaded: bool,
@@ -68,7 +68,7 @@ pub struct PartitionSpec {
     pub qos: String,
     pub billing: Weights,
     pub grace_time: Span,
-    /// If these are not set, the cluster's hold.
+    /// If this or the next two settings are unset, the cluster's setting applies.
     pub default_memory: DefaultMemory,
     pub overtime: Option<Span>,
     pub preempt_mode: Option<PreemptMode>,
@@ -100,7 +100,7 @@ impl Default for PartitionSpec {
     }
 }
 
-/// A limit on running jobs that belongs to no QOS and no association. It always holds.
+/// A limit on running jobs that belongs to no QOS and no association. It is always enforced.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Limit {
@@ -109,7 +109,7 @@ pub struct Limit {
     #[serde(rename = "resource")]
     pub tres: Tres,
     pub most: u64,
-    /// If it is not empty, only the jobs of this partition count.
+    /// If this is not empty, only the jobs of this partition count.
     #[serde(default)]
     pub partition: String,
 }
@@ -124,19 +124,19 @@ impl Limit {
     }
 }
 
-/// A time in which no job starts on some nodes or pools. Nobody foresees it.
+/// A period in which no job starts on some nodes or pools. The scheduler does not foresee it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct OutageSpec {
     #[serde(default = "Hosts::all")]
     pub nodes: Hosts,
     pub from: Timestamp,
-    /// It is not set if the outage is not over.
+    /// This is `None` if the outage is not over.
     pub until: Option<Timestamp>,
 }
 
 impl OutageSpec {
-    /// A stop of the whole cluster.
+    /// Returns an outage of the whole cluster.
     pub fn of_all((from, until): (Millis, Millis)) -> Self {
         Self {
             nodes: Hosts::all(),
@@ -146,7 +146,7 @@ impl OutageSpec {
     }
 }
 
-/// One stretch of a reservation, which the scheduler knows in advance.
+/// One period of a reservation, which the scheduler knows in advance.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ReservationSpec {
@@ -175,12 +175,12 @@ impl Members {
 }
 
 impl ClusterSpec {
-    /// Whether it comes from a cluster file, and not from the files of Slurm.
+    /// Whether the description comes from a cluster file, and not from Slurm's files.
     pub fn is_from_file(&self) -> bool {
         self.version > 0
     }
 
-    /// Whether any of its times is a date.
+    /// Whether any time in the description is a date.
     pub fn has_dates(&self) -> bool {
         let of_pools = self
             .pools
@@ -231,8 +231,8 @@ impl ClusterSpec {
             .collect()
     }
 
-    /// Lets `change` rework the nodes one by one, and then groups the neighbours that are alike.
-    /// The hardware that it is given has no names.
+    /// Lets `change` edit the nodes individually, and then regroups adjacent identical nodes.
+    /// `change` gets each node as its name and a `NodeGroup` whose `names` is empty.
     pub fn change_nodes(&mut self, change: impl FnOnce(&mut Vec<(String, NodeGroup)>)) {
         let nameless = |(name, group): (String, &NodeGroup)| (name, group.named(Hosts::default()));
         let mut nodes = Vec::from_iter(self.each_node().into_iter().map(nameless));
@@ -243,10 +243,11 @@ impl ClusterSpec {
             .collect();
     }
 
-    /// Resolves `ALL` and the names of sets. A name of nothing is kept, and matches no node.
+    /// Expands `ALL` and the names of node sets in a list. An unknown name is kept, and matches no
+    /// node.
     pub fn members(&self, list: &Hosts) -> Members {
         let mut names = FxHashSet::from_iter(list.names());
-        // A set can only name those before it, so one sweep from the last resolves them all.
+        // A set can only refer to earlier sets, so one pass in reverse order resolves them all.
         for set in self.node_sets.iter().rev() {
             if names.remove(&set.name) {
                 let has_feature = |group: &&NodeGroup| {
@@ -274,7 +275,7 @@ impl ClusterSpec {
         }
     }
 
-    /// Says which of its limits do not hold, or are not known.
+    /// Returns warnings about limits that are not enforced or are not known.
     pub fn warnings_on_limits(&self) -> Vec<String> {
         let mut warnings = Vec::new();
         let has_limits = self.qos.iter().any(|qos| !qos.limits.is_empty())
@@ -313,7 +314,7 @@ impl ClusterSpec {
 }
 
 impl OutageSpec {
-    /// Whether it stands for the time before its nodes were added to the cluster.
+    /// Whether this outage stands for the time before its nodes were added to the cluster.
     pub fn is_before_joining(&self) -> bool {
         self.from == Timestamp(0)
     }

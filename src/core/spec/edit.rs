@@ -1,4 +1,5 @@
-//! One change to the description of a cluster.
+//! An `Edit` is one change to the description of a cluster. `whatif` and the search for weights use
+//! edits to build the clusters that they try.
 
 use super::accounts::{AssociationSpec, QosSpec};
 use super::cluster::{ClusterSpec, Limit, PartitionSpec};
@@ -9,7 +10,7 @@ use super::settings::{Priority, Scheduling};
 use super::timestamp::Timestamp;
 use crate::core::error::Result;
 
-/// A part that has a name replaces the one of that name, or is added.
+/// One change to a cluster. A named part replaces the part of that name, or is added if it is new.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Edit {
     Priority(Priority),
@@ -19,15 +20,15 @@ pub enum Edit {
     Nodes(Vec<NodeGroup>),
     Qos(QosSpec),
     Association(AssociationSpec),
-    /// More or fewer nodes. The name is that of a pool, a partition, a feature or a node, and is
+    /// Adds or removes nodes. The string names a pool, a partition, a feature or a node, and is
     /// empty for the whole cluster.
     CountNodes(Amount, String),
-    /// A factor on the memory of such nodes.
+    /// Multiplies the memory of some nodes, which the string selects as for `CountNodes`.
     ScaleMemory(f64, String),
     DropReservations,
 }
 
-fn put<T: Clone>(all: &mut Vec<T>, new: &T, is_same: impl Fn(&T) -> bool) {
+fn replace_or_add<T: Clone>(all: &mut Vec<T>, new: &T, is_same: impl Fn(&T) -> bool) {
     match all.iter_mut().find(|known| is_same(known)) {
         Some(known) => known.clone_from(new),
         None => all.push(new.clone()),
@@ -35,17 +36,17 @@ fn put<T: Clone>(all: &mut Vec<T>, new: &T, is_same: impl Fn(&T) -> bool) {
 }
 
 impl Edit {
-    /// Says what it came to, if that cannot be seen from the edit itself.
+    /// Applies the edit. Returns a sentence about its effect, unless the edit makes that obvious.
     pub fn apply(&self, cluster: &mut ClusterSpec) -> Result<Option<String>> {
         match self {
             Self::Priority(priority) => cluster.priority.clone_from(priority),
             Self::Scheduling(scheduling) => cluster.scheduling.clone_from(scheduling),
             Self::Limits(limits) => cluster.limits.clone_from(limits),
             Self::Partition(new) => {
-                put(&mut cluster.partitions, new, |known| known.name == new.name)
+                replace_or_add(&mut cluster.partitions, new, |known| known.name == new.name)
             }
-            Self::Qos(new) => put(&mut cluster.qos, new, |known| known.name == new.name),
-            Self::Association(new) => put(&mut cluster.associations, new, |known| {
+            Self::Qos(new) => replace_or_add(&mut cluster.qos, new, |known| known.name == new.name),
+            Self::Association(new) => replace_or_add(&mut cluster.associations, new, |known| {
                 known.key() == new.key()
             }),
             Self::Nodes(groups) => put_nodes(cluster, groups),
@@ -54,7 +55,8 @@ impl Edit {
                 return scale_memory(cluster, *factor, kind).map(Some);
             }
             Self::DropReservations => {
-                // A reservation that is over holds no nodes, and its jobs run as any other.
+                // Each reservation is moved into the past, so it holds no nodes and its jobs run as
+                // ordinary jobs.
                 for reservation in &mut cluster.reservations {
                     (reservation.from, reservation.until) = (Timestamp(0), Some(Timestamp(1)));
                 }
@@ -64,7 +66,7 @@ impl Edit {
     }
 }
 
-/// A new node takes its place in Slurm's order of names.
+/// Replaces or adds nodes. If any node is new, all nodes are sorted in Slurm's order of names.
 fn put_nodes(cluster: &mut ClusterSpec, groups: &[NodeGroup]) {
     let mut changed = std::collections::BTreeMap::new();
     for group in groups {

@@ -1,4 +1,4 @@
-//! Slurm's lists of hosts, such as `r[1-2]n[01-03,7],gpu1`.
+//! This module parses and writes Slurm's host lists, such as `r[1-2]n[01-03,7],gpu1`.
 
 use std::fmt;
 use std::str::FromStr;
@@ -7,7 +7,7 @@ use crate::core::error::quoted;
 use crate::core::keyword::serde_as_text;
 use crate::core::limits;
 
-/// The text of a list that is known to be valid, and within the limit on nodes.
+/// The text of a host list that is known to be valid and within the limit on nodes.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Hosts(String);
 
@@ -19,14 +19,14 @@ impl Hosts {
         Self(Self::ALL.into())
     }
 
-    /// The list of these names, with each run of consecutive numbers written as a range.
+    /// Builds a list of these names, and writes each run of consecutive numbers as a range.
     pub fn with_ranges(names: &[&str]) -> Self {
-        let split = |name: &str| {
+        let prefix_length = |name: &str| {
             name.trim_end_matches(|letter: char| letter.is_ascii_digit())
                 .len()
         };
         let is_next = |before: &&str, after: &&str| {
-            let (prefix, digits) = before.split_at(split(before));
+            let (prefix, digits) = before.split_at(prefix_length(before));
             let width = digits.len();
             digits.parse::<u32>().is_ok_and(|number| {
                 number < u32::MAX && *after == format!("{prefix}{:0width$}", number + 1)
@@ -34,7 +34,7 @@ impl Hosts {
         };
         let spell_run = |run: &[&str]| match run {
             [first, .., last] => {
-                let (prefix, digits) = first.split_at(split(first));
+                let (prefix, digits) = first.split_at(prefix_length(first));
                 format!("{prefix}[{digits}-{}]", &last[prefix.len()..])
             }
             _ => run.concat(),
@@ -55,7 +55,7 @@ impl Hosts {
     }
 }
 
-/// Each name must be valid as a list of its own.
+/// Each name must itself be a valid host list.
 impl<S: AsRef<str>> Extend<S> for Hosts {
     fn extend<I: IntoIterator<Item = S>>(&mut self, names: I) {
         for name in names {
@@ -100,10 +100,11 @@ impl fmt::Display for Hosts {
 
 serde_as_text!(Hosts);
 
-/// The numbers from the first to the last, and how many digits each is padded to.
+/// The first number, the last number, and the width to which each number is padded.
 type Range = (u32, u32, usize);
 
-/// Each name is stretches of text, each followed by the ranges in one pair of brackets, or by none.
+/// A parsed host list. Each name pattern is a sequence of segments. A segment is literal text and
+/// the ranges in the brackets after it, if there are any.
 pub struct HostList<'t>(Vec<Vec<(&'t str, Vec<Range>)>>);
 
 impl<'t> HostList<'t> {
@@ -138,7 +139,8 @@ impl<'t> HostList<'t> {
         Some(Self(names))
     }
 
-    /// A cell of a job log may hold words such as `None assigned`, or a list that is cut short.
+    /// Parses a cell of a job log. Returns `None` for a placeholder such as `None assigned`, and
+    /// for a truncated list.
     pub fn in_cell(text: &'t str) -> Option<Self> {
         let is_word = text.contains([' ', '('])
             || ["none", "n/a", "null", "nan", "-"]
@@ -163,15 +165,15 @@ impl<'t> HostList<'t> {
         self.0.iter().map(of_name).fold(0, u64::saturating_add)
     }
 
-    /// The caller has checked [`Self::count`].
+    /// Visits every name. A short list can expand to very many, so check [`Self::count`] first.
     pub fn for_each(&self, mut visit: impl FnMut(&str)) {
         self.0
             .iter()
-            .for_each(|name| spell(name, &mut String::new(), &mut visit));
+            .for_each(|name| expand(name, &mut String::new(), &mut visit));
     }
 }
 
-/// A key that sorts the names of nodes as Slurm does, with `n2` before `n10`.
+/// Returns a key that sorts node names as Slurm does, with `n2` before `n10`.
 pub fn natural_key(name: &str) -> Vec<(usize, Vec<u8>)> {
     let stretches = name
         .as_bytes()
@@ -187,14 +189,15 @@ pub fn natural_key(name: &str) -> Vec<(usize, Vec<u8>)> {
     stretches.map(key).collect()
 }
 
-fn spell(rest: &[(&str, Vec<Range>)], so_far: &mut String, visit: &mut impl FnMut(&str)) {
+/// Visits every name that starts with `so_far` and continues with the segments in `rest`.
+fn expand(rest: &[(&str, Vec<Range>)], so_far: &mut String, visit: &mut impl FnMut(&str)) {
     let Some(((text, ranges), rest)) = rest.split_first() else {
         return visit(so_far);
     };
     so_far.push_str(text);
     let length = so_far.len();
     if ranges.is_empty() {
-        spell(rest, so_far, visit);
+        expand(rest, so_far, visit);
     }
     for (number, width) in ranges
         .iter()
@@ -202,7 +205,7 @@ fn spell(rest: &[(&str, Vec<Range>)], so_far: &mut String, visit: &mut impl FnMu
     {
         so_far.truncate(length);
         so_far.push_str(&format!("{number:0width$}"));
-        spell(rest, so_far, visit);
+        expand(rest, so_far, visit);
     }
 }
 

@@ -1,4 +1,5 @@
-//! What each job of a site asked for, and how far it got.
+//! A `JobLog` holds what each job of a site requested, and how far the job got. The readers fill it
+//! alongside the trace, and `core/compile` matches it to the cluster.
 
 use rustc_hash::FxHashMap;
 
@@ -6,53 +7,52 @@ use crate::core::workload::site::LooseEnds;
 use crate::core::workload::time::Millis;
 use crate::core::workload::{Catalog, Names, Request};
 
-/// The part of a site's record that a trace has no place for. Times are on the clock of the dump.
+/// The parts of a site's record that do not fit in a `Trace`. Times are on the dump's clock.
 #[derive(Debug, Clone, Default)]
 pub struct JobLog {
-    /// One for each row of the trace.
+    /// This has one entry for each row of the trace.
     pub jobs: Vec<LoggedJob>,
-    /// Few jobs ask for anything new, so each request is kept once.
+    /// The distinct resource requests. Most jobs repeat an earlier request, so each is stored once.
     pub asked: Vec<Asked>,
     pub hosts: Names,
-    /// Each list has numbers from `hosts`. The first is empty.
+    /// Lists of numbers from `hosts`. The first list is empty.
     pub host_lists: Vec<Box<[u32]>>,
-    /// The rows of each heterogeneous job, by its first.
+    /// The rows of each heterogeneous job, keyed by its first row.
     pub components: FxHashMap<usize, Vec<usize>>,
-    /// By row, for the jobs whose submit line states one.
+    /// The dependencies that submit lines state, keyed by row.
     pub dependencies: FxHashMap<usize, Dependency>,
     pub loose_ends: LooseEnds,
-    /// The words that the column Reason holds.
+    /// The distinct values of the Reason column.
     pub reasons: Names,
 }
 
-/// Numbers what jobs ask of a cluster of pools, which is only a partition and tokens.
+/// Numbers the distinct requests on a cluster of pools, where a job only requests a partition and a
+/// number of tokens.
 #[derive(Default)]
 pub struct PoolRequests(FxHashMap<[u32; 3], u32>);
 
 impl PoolRequests {
-    /// The position of the job's request in the log, to which it is added if it is new.
+    /// Returns the position of the job's request in `log.asked`, adding the request if it is new.
     pub fn position(&mut self, job: &Request, catalog: &Catalog, log: &mut JobLog) -> u32 {
-        *self
-            .0
-            .entry([job.partition, job.qos, job.tokens])
-            .or_insert_with(|| {
-                let partitions = vec![catalog.partition_or_queue(job).to_owned()];
-                log.asked.push(Asked {
-                    partitions,
-                    cpus: job.tokens.into(),
-                    ..Asked::default()
-                });
-                log.asked.len() as u32 - 1
-            })
+        let key = [job.partition, job.qos, job.tokens];
+        *self.0.entry(key).or_insert_with(|| {
+            let partitions = vec![catalog.partition_or_queue(job).to_owned()];
+            log.asked.push(Asked {
+                partitions,
+                cpus: job.tokens.into(),
+                ..Asked::default()
+            });
+            log.asked.len() as u32 - 1
+        })
     }
 }
 
-/// In the order in which a job goes through them.
+/// How far a job got. The variants are in the order in which a job goes through them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stage {
     Pending,
     Running,
-    /// At this time, while it waited.
+    /// The job was cancelled at this time, while it was waiting.
     Cancelled(Millis),
     Ended,
 }
@@ -65,24 +65,24 @@ impl Stage {
 
 #[derive(Debug, Clone, Copy)]
 pub struct LoggedJob {
-    /// Positions in [`JobLog::asked`] and [`JobLog::host_lists`].
+    /// This and `hosts` are positions in [`JobLog::asked`] and [`JobLog::host_lists`].
     pub asked: u32,
     pub hosts: u32,
-    /// The same for the tasks of one array, and 0 for any other job.
+    /// A number that the tasks of one array share. It is 0 for any other job.
     pub array: u32,
-    /// How long before it became eligible it was submitted.
+    /// The time from the job's submission until it became eligible.
     pub held_for: Millis,
-    /// Whether the record names a begin time or a hold as the cause of that.
+    /// Whether the record gives a begin time or a hold as the cause of `held_for`.
     pub was_held_on_purpose: bool,
     pub stage: Stage,
     pub is_preempted: bool,
     pub was_requeued: bool,
-    /// Unset for a row that repeats another, or is a part of another job.
+    /// This is false for a row that repeats another row, or is part of another job.
     pub is_job: bool,
 }
 
 impl LoggedJob {
-    /// A row that is no job, and of which nothing else is known.
+    /// A placeholder for a row that is not a job.
     pub const NONE: Self = Self {
         asked: 0,
         hosts: 0,
@@ -100,16 +100,16 @@ impl LoggedJob {
 pub enum Memory {
     #[default]
     Unstated,
-    /// `--mem=0`.
+    /// The job requested all the memory of its nodes, which Slurm writes as `--mem=0`.
     AllOfEachNode,
     Megabytes(u64),
 }
 
-/// What a job, or one component of it, asked for and was given. Amounts are over all its nodes, and
-/// 0 is unknown.
+/// What a job, or one component of it, requested and was allocated. Amounts are totals over all its
+/// nodes, and 0 means unknown.
 #[derive(Debug, Clone, Default)]
 pub struct Asked {
-    /// If the job started, the first is the one that it ran in. An empty name is the default.
+    /// If the job started, it ran in the first of these. An empty name means the default partition.
     pub partitions: Vec<String>,
     pub nodes: u64,
     pub asked_nodes: u64,
@@ -117,14 +117,14 @@ pub struct Asked {
     pub asked_cpus: u64,
     pub memory: Memory,
     pub gpus: u64,
-    /// The types of GPU that it asked for.
+    /// The requested GPU types, with the count of each.
     pub typed_gpus: Vec<(String, u64)>,
-    /// The type that it is accounted for, if there is just one.
+    /// The GPU type that accounting shows for the job, if there is exactly one.
     pub held_gpu_type: String,
     /// Other resources, by Slurm's names such as `gres/shard` and `license/solver`.
     pub counted: Vec<(String, u64)>,
     pub constraint: String,
-    /// Positions in [`JobLog::host_lists`].
+    /// This and `excluded_hosts` are positions in [`JobLog::host_lists`].
     pub required_hosts: u32,
     pub excluded_hosts: u32,
     pub reservation: String,
@@ -142,7 +142,7 @@ impl Asked {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Dependency {
     pub parents: Vec<Parent>,
-    /// Set if one of them is enough.
+    /// Whether it is enough for one of the parents to end.
     pub needs_any: bool,
 }
 
@@ -151,7 +151,7 @@ pub enum Parent {
     /// A job, or all the tasks of an array.
     Job(u32),
     Task(u32, u32),
-    /// The task of that array with the dependent task's own index.
+    /// The task of that array that has the same index as the dependent task.
     SameTask(u32),
     /// The user's last earlier job with the same name.
     Namesake,

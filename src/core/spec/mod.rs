@@ -1,6 +1,13 @@
-//! A site as plain values: the description of its cluster, its job log, and changes to the cluster.
-//! Nodes and partitions have names here, and settings are as they were written. `core/compile`
-//! works out what they mean together, and numbers them for the engine.
+//! These plain values describe a site: its cluster, its job log, and changes to the cluster. Nodes
+//! and partitions have names here, and settings are kept as they were written. `core/compile`
+//! resolves them and numbers them for the engine.
+//!
+//! - `cluster` is the whole description, with its parts in `nodes`, `accounts` and `settings`.
+//!   `check` validates it.
+//! - `job_log` holds what each job requested.
+//! - `edit` and `node_edits` are the changes that a trial makes. `amendment` holds the corrections
+//!   that follow from the record.
+//! - `hosts` and `timestamp` parse host lists and times.
 
 mod accounts;
 mod amendment;

@@ -1,4 +1,5 @@
-//! More or fewer nodes of a kind, and more memory in them.
+//! These functions add nodes to a cluster, remove nodes, resize pools and scale memory.
+//! `Edit::apply` calls them, and each returns a sentence that tells the user what changed.
 
 use std::collections::BTreeSet;
 
@@ -12,7 +13,7 @@ use crate::core::limits;
 use crate::core::workload::TokenKind;
 use crate::core::workload::site::Amounts;
 
-/// As in `+2` and `-10%`.
+/// A change in the number of nodes, such as `+2` or `-10%`.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Amount {
     Count(i32),
@@ -20,7 +21,7 @@ pub enum Amount {
 }
 
 impl Amount {
-    /// The sign is needed, since `4` could be the new number or the change.
+    /// Parses a change. The sign is required, because `4` could mean the new number or the change.
     pub fn parse(text: &str) -> Option<Self> {
         match text.strip_suffix('%') {
             _ if !text.starts_with(['+', '-']) => None,
@@ -35,7 +36,7 @@ impl Amount {
         }
     }
 
-    /// The change to so many things. A share that is not 0 changes them by at least one.
+    /// Returns the change for a current count of `all`. A nonzero share changes it by at least one.
     fn of(self, all: usize) -> i64 {
         match self {
             Self::Count(count) => count.into(),
@@ -70,7 +71,7 @@ impl<'c> Inventory<'c> {
         }
     }
 
-    /// What makes nodes one kind: their size, devices, features and partitions.
+    /// Returns a key that is equal for nodes with the same size, devices, features and partitions.
     fn kind_of(&self, node: usize) -> impl Eq + std::hash::Hash {
         let (name, group) = &self.nodes[node];
         let partitions =
@@ -78,7 +79,8 @@ impl<'c> Inventory<'c> {
         (group.size(), &group.gres, &group.features, partitions)
     }
 
-    /// The nodes of a partition, those with a feature, or those like a node. There is at least one.
+    /// Returns the nodes of the partition `name`, of the same kind as the node `name`, or with the
+    /// feature `name`. An empty name selects all nodes. The result is never empty.
     fn named(&self, name: &str) -> Result<Vec<usize>> {
         let partition = self
             .cluster
@@ -94,12 +96,8 @@ impl<'c> Inventory<'c> {
             (Some(partition), _) => self.partitions[partition].contains(&self.nodes[node].0),
             (_, Some(kind)) => self.kind_of(node) == *kind,
             _ => {
-                name.is_empty()
-                    || self.nodes[node]
-                        .1
-                        .features
-                        .iter()
-                        .any(|feature| feature == name)
+                let (_, group) = &self.nodes[node];
+                name.is_empty() || group.features.iter().any(|feature| feature == name)
             }
         };
         let nodes = Vec::from_iter((0..self.nodes.len()).filter(is_named));
@@ -123,7 +121,8 @@ impl<'c> Inventory<'c> {
         Err(Error::unknown("partition, feature or node", name, known))
     }
 
-    /// The names of those of the nodes that are of the kind that most of them are, and that kind.
+    /// Finds the most common kind among `nodes`. Returns the names of those nodes and their
+    /// hardware.
     fn commonest(&self, nodes: &[usize]) -> (Vec<String>, NodeGroup) {
         let mut kinds = FxHashMap::<_, Vec<usize>>::default();
         for &node in nodes {
@@ -188,15 +187,14 @@ pub fn count_nodes(cluster: &mut ClusterSpec, amount: Amount, kind: &str) -> Res
             alike.len()
         )));
     }
-    // They stay in the lists of partitions and outages, where a node that is gone counts for
-    // nothing.
+    // Removed nodes stay in the lists of partitions and outages, where unknown names are ignored.
     let gone = &alike[alike.len() - count..];
     let is_gone = FxHashSet::from_iter(gone);
     cluster.change_nodes(|nodes| nodes.retain(|(name, _)| !is_gone.contains(name)));
     Ok(format!("It takes away {} ({size}).", some_of(gone)))
 }
 
-/// The new nodes join the partitions and the maintenance of their `model`.
+/// Adds `count` nodes. They join the partitions and maintenance reservations of the node `model`.
 fn add_nodes(
     cluster: &mut ClusterSpec,
     model: &str,
@@ -232,7 +230,7 @@ fn add_nodes(
     Ok(())
 }
 
-/// Changes the largest of the pools that `name` stands for, in all its periods.
+/// Resizes the largest of the pools that `name` refers to. Its earlier sizes change as well.
 fn resize_pool(cluster: &mut ClusterSpec, amount: Amount, name: &str) -> Result<String> {
     let members = match cluster.partition(name) {
         _ if cluster.pools.iter().any(|pool| pool.name == name) => {

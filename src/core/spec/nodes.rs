@@ -1,4 +1,5 @@
-//! The hardware of a cluster: its nodes, or pools of tokens where the nodes are not known.
+//! These types describe the hardware in a `ClusterSpec`. A cluster consists of nodes or, if its
+//! nodes are not known, of pools of tokens.
 
 use serde::{Deserialize, Serialize};
 
@@ -7,7 +8,7 @@ use super::timestamp::Timestamp;
 use crate::core::keyword::keywords;
 use crate::core::workload::site::{Amounts, Gres};
 
-/// Nodes that are alike.
+/// A group of identical nodes.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct NodeGroup {
@@ -16,7 +17,7 @@ pub struct NodeGroup {
     pub cpus_per_core: u32,
     /// The cores that are kept for the system.
     pub reserved_cores: u32,
-    /// In megabytes. As in Slurm, 1 means that it is not known.
+    /// The memory in megabytes. As in Slurm, 1 means that it is not known.
     pub memory: u32,
     pub reserved_memory: u32,
     pub gres: Vec<Gres>,
@@ -55,7 +56,7 @@ impl Default for NodeGroup {
 }
 
 impl NodeGroup {
-    /// What jobs can have of each node. The counts by slot are left to `core/compile`.
+    /// Returns the resources that jobs can use on each node. `core/compile` fills in the slots.
     pub fn size(&self) -> Amounts {
         let reserved_cpus = self.reserved_cores.saturating_mul(self.cpus_per_core);
         let gpus = self
@@ -74,7 +75,7 @@ impl NodeGroup {
         }
     }
 
-    /// The same hardware under other names.
+    /// Returns a group with the same hardware but other names.
     pub fn named(&self, names: Hosts) -> Self {
         Self {
             names,
@@ -91,21 +92,21 @@ impl NodeGroup {
 pub struct NamedNodes {
     pub name: String,
     pub nodes: Hosts,
-    /// If it is set, every node with this feature is included too.
+    /// If this is set, the set also includes every node with this feature.
     pub feature: Option<String>,
 }
 
-/// Interchangeable tokens. A job takes all its tokens from one pool.
+/// A pool of interchangeable tokens. A job takes all its tokens from one pool.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Pool {
     pub name: String,
-    /// Its size today.
+    /// The current size in tokens.
     pub size: u32,
     /// How many tokens one more node would add, if that is known.
     #[serde(default)]
     pub tokens_per_node: Option<u32>,
-    /// The sizes that it had before, the oldest first.
+    /// The pool's previous sizes, oldest first.
     #[serde(default)]
     pub earlier: Vec<EarlierSize>,
 }

@@ -1,5 +1,5 @@
-//! The settings of a cluster's scheduler. The defaults are those of Slurm, but for the admission
-//! rule.
+//! These are the priority and scheduling settings in a `ClusterSpec`. Their defaults are Slurm's,
+//! except for the admission rule.
 
 use std::collections::BTreeMap;
 
@@ -27,19 +27,20 @@ pub struct Priority {
     pub period: Span,
     pub favor_small: bool,
     pub size_relative_to_time: bool,
-    /// Slurm's classic formula for fair share, in place of Fair Tree.
+    /// Whether to use Slurm's classic fair-share formula instead of Fair Tree.
     pub classic: bool,
     pub dampening: u32,
-    /// These say that a factor counts as it is, and is not divided by the largest of its kind.
+    /// Each `raw_` flag means that a factor is used as it is, instead of being divided by the
+    /// largest factor of its kind.
     pub raw_partition: bool,
     pub raw_qos: bool,
     pub raw_association: bool,
     pub raw_resources: bool,
     /// Age counts from the submission, even while a job is not eligible.
     pub accrue_always: bool,
-    /// A job is billed for its dearest resource, and not for their sum.
+    /// Whether a job is billed for its most expensive resource instead of the sum of all.
     pub bill_dearest: bool,
-    /// Slurm's `priority/basic`, under which no weight counts.
+    /// Whether the cluster uses Slurm's `priority/basic`, which ignores all weights.
     pub basic: bool,
     /// Slurm ignores the weights of age and fair share if it has no accounting database.
     pub has_database: bool,
@@ -81,7 +82,7 @@ impl Default for Priority {
 }
 
 impl Priority {
-    /// The weights that really count.
+    /// Returns the weights that are in effect.
     pub fn weights(&self) -> SlurmWeights {
         if self.basic {
             return SlurmWeights::UNSET;
@@ -114,7 +115,7 @@ impl Priority {
         weights != [0; 6] || !self.weight_resources.is_empty()
     }
 
-    /// Says so if some of its weights do not count.
+    /// Returns a warning if some of the weights have no effect.
     pub fn warning(&self) -> Option<&'static str> {
         if self.basic {
             return self
@@ -128,12 +129,12 @@ impl Priority {
     }
 }
 
-/// How jobs are taken from the queue, and what they get.
+/// The settings for how jobs are taken from the queue, and which resources they get.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Scheduling {
     pub admission: Admission,
-    /// These two only count under the admission rule `slurm`.
+    /// This and `passes` only apply under the admission rule `slurm`.
     pub backfill: bool,
     pub passes: Passes,
     pub whole_nodes: bool,
@@ -142,7 +143,7 @@ pub struct Scheduling {
     pub count_memory: Option<bool>,
     pub least_loaded: bool,
     pub default_memory: DefaultMemory,
-    /// How long past its limit a job may go on, and how long it then takes to end it.
+    /// How long a job may run past its limit. Killing it then takes a further `kill_wait`.
     pub overtime: Span,
     pub kill_wait: Span,
     pub preemption: Preemption,
@@ -150,7 +151,7 @@ pub struct Scheduling {
     /// How long a job runs before it can be preempted.
     pub preempt_exempt_time: Span,
     pub requeue: bool,
-    /// Whether the limits of QOS and associations hold.
+    /// Whether the limits of QOS and associations are enforced.
     pub enforce_limits: bool,
     pub licences: BTreeMap<String, u64>,
 }
@@ -179,11 +180,12 @@ impl Default for Scheduling {
 }
 
 impl Scheduling {
-    /// The passes that are really held.
+    /// Returns the parameters of the passes that are in effect.
     pub fn passes(&self) -> Passes {
         let mut passes = self.passes.clone();
         passes.backfill_interval = passes.backfill_interval.filter(|_| self.backfill);
-        // Of the limits on tests for each user and for each association, Slurm keeps the second.
+        // If the tests are limited both per user and per association, Slurm drops the limit per
+        // user.
         if passes.tests_each[2] != Passes::ALL {
             passes.tests_each[0] = Passes::ALL;
         }
@@ -191,7 +193,7 @@ impl Scheduling {
     }
 }
 
-/// The megabytes of a job that asks for none. If both are set, the one for each node counts.
+/// The megabytes for a job that requests no memory. If both are set, `per_node` applies.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct DefaultMemory {
@@ -211,7 +213,7 @@ keywords! {
 }
 
 impl PreemptMode {
-    /// The mode that a list of Slurm's words sets, if it has one of these.
+    /// Returns the mode that a list of Slurm's keywords selects, if it contains a known mode.
     pub fn among(words: &[String]) -> Option<Self> {
         let modes = [
             ("requeue", Self::Requeue),
@@ -225,7 +227,7 @@ impl PreemptMode {
         found.map(|(_, mode)| mode)
     }
 
-    /// `None` if jobs are not preempted.
+    /// Returns whether a preempted job is requeued, or `None` if jobs are not preempted.
     pub fn requeues(self) -> Option<bool> {
         (self != Self::Off).then_some(self == Self::Requeue)
     }

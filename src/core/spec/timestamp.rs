@@ -1,4 +1,4 @@
-//! A moment on the clock of a job log.
+//! A `Timestamp` is a moment on the clock of a job log, in the form that a cluster file uses.
 
 use std::fmt;
 use std::str::FromStr;
@@ -7,11 +7,13 @@ use crate::core::error::quoted;
 use crate::core::keyword::serde_as_text;
 use crate::core::workload::time::{DAY, Millis, Span, format_timestamp};
 
-/// It is written as a date if the log has dates, and otherwise as the time since the log's zero.
+/// A moment that is written as a date if the log has dates, and otherwise as the time since the
+/// log's time 0.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Timestamp(pub Millis);
 
 impl Timestamp {
+    /// A time more than ten years after time 0 is taken to be a date.
     pub fn is_date(self) -> bool {
         self.0 > 3650 * DAY
     }

@@ -1,14 +1,16 @@
-//! The quota tree of allocation units.
+//! An AU (allocation unit) is a team with a quota of tokens. AUs form a tree, in which a parent
+//! passes part of its quota to its children.
 
 use super::names::Names;
 use crate::core::limits;
 
-/// Every AU that the tree or a job names. Ids compare without case; AU 0 is "none".
+/// All the AUs that the quota tree or a job names. Ids ignore case, and AU 0 means "none".
 #[derive(Debug, Clone)]
 pub struct AuTree {
-    /// Each spelling met so far, and the AU that it stands for.
+    /// Each spelling seen so far. `au_of_spelling` gives the AU that it stands for.
     spellings: Names,
     au_of_spelling: Vec<u32>,
+    /// The lower-case id of each AU.
     folded: Names,
     nodes: Vec<Au>,
     has_quotas: bool,
@@ -18,7 +20,7 @@ pub struct AuTree {
 struct Au {
     first_spelling: u32,
     parent: Option<u32>,
-    /// `None` for an AU that only jobs name.
+    /// This is `None` for an AU that jobs name but the quota tree does not.
     quota: Option<u32>,
 }
 
@@ -50,7 +52,7 @@ impl AuTree {
         self.au_of_spelling[spelling as usize]
     }
 
-    /// Places an AU in the tree. The caller rules out cycles with [`Self::parents_first`].
+    /// Places an AU in the tree. The caller must check for cycles with [`Self::parents_first`].
     pub fn define(&mut self, au: u32, parent: Option<u32>, quota: u32) {
         let node = &mut self.nodes[au as usize];
         (node.parent, node.quota) = (parent, Some(quota));
@@ -81,7 +83,8 @@ impl AuTree {
         self.nodes[au as usize].quota.is_some()
     }
 
-    /// The configured quota: 0 for an AU that the tree lacks, and `capacity` when there is no tree.
+    /// Returns the AU's quota. It is 0 if the tree lacks the AU, and `capacity` if there is no
+    /// tree.
     pub fn quota(&self, au: u32, capacity: u32) -> u32 {
         if self.has_quotas {
             self.nodes[au as usize].quota.unwrap_or(0)
@@ -110,7 +113,7 @@ impl AuTree {
             .sum()
     }
 
-    /// Every AU after its parent, or else an AU that is in a cycle or too deep.
+    /// Lists the AUs with each after its parent. The error is an AU that is in a cycle or too deep.
     pub fn parents_first(&self) -> Result<Vec<usize>, usize> {
         depth_order(self.nodes.len(), |au| {
             self.nodes[au].parent.map(|parent| parent as usize)
@@ -123,8 +126,8 @@ impl AuTree {
     }
 }
 
-/// The nodes of a forest with parents before their children, or else a node that is in a cycle or
-/// too deep.
+/// Sorts the nodes of a forest so that parents come before their children. The error is a node that
+/// is in a cycle or too deep.
 pub fn depth_order(
     count: usize,
     parent: impl Fn(usize) -> Option<usize>,

@@ -1,4 +1,5 @@
-//! The names that a trace's jobs refer to by number.
+//! A job refers to its user, AU, name, QOS and partition by number, which keeps a `Request` small.
+//! The `Catalog` maps those numbers back to names, and describes the cluster that the jobs run on.
 
 use std::sync::{Arc, OnceLock};
 
@@ -17,23 +18,23 @@ pub struct Catalog {
     pub qos: Names,
     pub partitions: Names,
     pub extras: Vec<ExtraColumn>,
-    /// In a service, those columns have no cells. This holds their inputs instead, by the row of
-    /// each job that waits or runs.
+    /// In a service, the `extras` columns have no cells. This map holds their values instead, keyed
+    /// by the row of each waiting or running job.
     pub live_extras: rustc_hash::FxHashMap<u32, Vec<Option<f64>>>,
-    /// The tokens of each partition, if those are pools of their own.
+    /// The number of tokens in each partition, if the partitions are separate pools.
     pub pools: Vec<u32>,
-    /// Set for a cluster of nodes, on which a token is a CPU.
+    /// This is set for a site. On a cluster of nodes, a token is a CPU.
     pub site: Option<Arc<Site>>,
-    /// Worked out when first asked for, by which time every name is known.
+    /// This is computed on first use, by which time every name is known.
     pub(crate) stable_keys: OnceLock<StableKeys>,
 }
 
-/// A number for each name that is the same in every trace.
+/// A hash of each name. Unlike the name's number, the hash is the same in every trace.
 #[derive(Debug, Clone)]
 pub struct StableKeys {
     pub users: Vec<u64>,
     pub aus: Vec<u64>,
-    /// The same for the names of jobs that recur.
+    /// The `series_key` of each job name, which recurring jobs share.
     pub series: Vec<u64>,
 }
 
@@ -64,7 +65,7 @@ impl Catalog {
         })
     }
 
-    /// The numbers of a job's AU and user, which are added if they are new.
+    /// Returns the numbers of a job's AU and user, adding either if it is new.
     pub fn enrol(&mut self, au: &str, user: &str) -> (u32, u32) {
         let numbers = (self.aus.intern(au), self.users.intern(user));
         if let Some(keys) = self.stable_keys.get_mut() {
@@ -74,8 +75,8 @@ impl Catalog {
         numbers
     }
 
-    /// Makes this number of a name stand for that series. A service keeps no names of jobs, and
-    /// uses each number again once its job has left.
+    /// Assigns a series key to a name number. A service stores no job names, and reuses each number
+    /// after its job has left.
     pub fn set_series(&mut self, number: u32, key: u64) {
         self.stable_keys();
         if let Some(StableKeys { series, .. }) = self.stable_keys.get_mut() {
@@ -93,26 +94,26 @@ fn au_key(name: &str) -> u64 {
     stable_hash(name.to_lowercase().bytes())
 }
 
-/// The same for all jobs whose names differ only in dates, counters and ids.
+/// Returns a hash that is equal for job names that differ only in dates, counters and ids.
 pub fn series_key(name: &str) -> u64 {
     stable_hash(name_pattern(name).bytes())
 }
 
-/// A column of the user's own, for a model or a rule.
+/// An additional column of the user's trace, which a model or a rule reads.
 #[derive(Debug, Clone, Default)]
 pub struct ExtraColumn {
     pub name: String,
     /// The distinct cells, as they are written.
     pub texts: Names,
-    /// Each distinct cell in lower case, and empty if it marks a missing value.
+    /// Each distinct cell in lower case. A cell that marks a missing value is empty here.
     pub folded: Vec<String>,
     /// Each distinct cell as a number, or NaN.
     pub numbers: Vec<f64>,
-    /// The distinct cell of each row.
+    /// For each row, the index of its distinct cell.
     pub cells: Vec<u32>,
 }
 
-/// A job's name without its dates, counters and ids.
+/// Strips the dates, counters and ids from a job's name.
 pub fn name_pattern(name: &str) -> String {
     let is_id = |word: &&str| {
         word.len() >= 4
@@ -129,7 +130,7 @@ pub fn name_pattern(name: &str) -> String {
         })
         .filter(|word| !word.is_empty());
     let pattern = words.collect::<Vec<_>>().join(" ");
-    // A name that is nothing but an id, as in an anonymised log, stands for itself.
+    // A name that consists only of an id, as in an anonymised log, is kept unchanged.
     if pattern.is_empty() {
         name.into()
     } else {

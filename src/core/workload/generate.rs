@@ -1,4 +1,5 @@
-//! Synthetic traces: a daily rhythm, bursts, recurring jobs and heavy-tailed run times.
+//! This module generates synthetic traces. They have a daily cycle, bursts of submissions,
+//! recurring jobs and heavy-tailed run times.
 
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
@@ -72,7 +73,7 @@ impl Generator {
         }
     }
 
-    /// A tree whose capacity makes the stream's long-run offered load about `load`.
+    /// Builds an AU tree whose capacity gives the stream a long-run offered load of about `load`.
     pub fn tree(&self, load: f64) -> Vec<SyntheticAu> {
         let mut demand = [0.0; TEAMS];
         for kind in &self.kinds {
@@ -109,8 +110,8 @@ impl Generator {
         tree
     }
 
-    /// Moves on to the next arrival outside a burst, by thinning a Poisson stream to the daily
-    /// rhythm.
+    /// Advances the clock to the next arrival outside a burst. Arrivals come from a Poisson process
+    /// that is thinned to follow the daily cycle.
     fn await_arrival(&mut self) {
         const SWING: f64 = 0.55;
         let mean_burst = (BURST_SIZES.start() + BURST_SIZES.end()) as f64 / 2.0;

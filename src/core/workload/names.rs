@@ -1,4 +1,5 @@
-//! Compact storage for the text that jobs carry.
+//! These types store the ids and names of jobs compactly, because a trace can have millions of
+//! them.
 
 use std::hash::BuildHasher;
 use std::ops::Range;
@@ -6,7 +7,7 @@ use std::ops::Range;
 use hashbrown::HashTable;
 use rustc_hash::FxBuildHasher;
 
-/// Many strings in one allocation.
+/// A list of strings that share one buffer.
 #[derive(Debug, Clone, Default)]
 pub struct Texts {
     text: String,
@@ -44,7 +45,8 @@ impl Texts {
     }
 }
 
-/// Distinct names, numbered in order of appearance. Number 0 is the empty name: "none".
+/// Interns names and numbers them in order of appearance. Number 0 is the empty name, which means
+/// "none".
 #[derive(Debug, Clone)]
 pub struct Names {
     texts: Texts,
@@ -107,14 +109,14 @@ impl Names {
         self.len() > 1
     }
 
-    /// Every name, the empty one first.
+    /// Iterates over all names, starting with the empty one.
     pub fn iter(&self) -> impl Iterator<Item = &str> {
         (0..self.len()).map(|index| self.texts.get(index))
     }
 }
 
-/// The names in logs are mostly numbers of a few digits. For those, this takes neither a call nor a
-/// loop.
+/// Compares two names. Most names in logs are numbers of a few digits, so names of up to three
+/// bytes are compared without a function call or a loop.
 #[inline(always)]
 fn are_equal(a: &[u8], b: &[u8]) -> bool {
     match a.len() {
@@ -125,7 +127,7 @@ fn are_equal(a: &[u8], b: &[u8]) -> bool {
     }
 }
 
-/// FNV-1a in 64 bits. Model files hold these hashes, so the function must never change.
+/// Computes the 64-bit FNV-1a hash. Model files store these hashes, so this must never change.
 pub fn stable_hash(bytes: impl IntoIterator<Item = u8>) -> u64 {
     bytes.into_iter().fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
         (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)

@@ -1,9 +1,9 @@
-//! The most that jobs hold at once.
+//! This module finds the largest amount of a resource that jobs hold at the same time.
 
 use super::time::Millis;
 
-/// Each change is a time, and an amount that is taken then or, if it is negative, given back. At one
-/// time, what is given back comes first.
+/// Each change is a time and an amount. A positive amount is acquired, and a negative one is
+/// released. At equal times, releases come first.
 pub fn peak_use(mut changes: Vec<(Millis, i64)>) -> u64 {
     changes.sort_unstable();
     let in_use = changes.iter().scan(0, |used, (_, change)| {

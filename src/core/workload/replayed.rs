@@ -1,4 +1,6 @@
-//! The part of a trace that one replay covers.
+//! A `Window` selects the part of a trace that one replay covers, and a `Workload` is the view of
+//! those jobs that the engine reads. Warm-up and cool-down jobs surround the measured jobs: they
+//! run, but count in no metric.
 
 use super::time::Millis;
 use super::{Catalog, Request};
@@ -11,20 +13,21 @@ use std::sync::Arc;
 /// The jobs that one replay covers, as positions in the trace.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Window {
-    /// Where the warm-up jobs start; they end where `counted` starts.
+    /// The position of the first warm-up job. The warm-up jobs end where `counted` starts.
     pub warm_from: usize,
     pub counted: Range<usize>,
-    /// For a site: when the replay begins. Of the jobs before, only those still there take part.
+    /// On a site, the time at which the replay begins. An earlier job takes part only if it is
+    /// still waiting or running then.
     pub opens: Option<Millis>,
-    /// When the policy takes over. Until then, jobs start as they did under the baseline, or on a
-    /// site in the record.
+    /// The time at which the policy takes over. Until then, jobs start as they did under the
+    /// baseline or, on a site, as they did in the record.
     pub handover: Option<Millis>,
-    /// How many later jobs still run, since they overtake those that wait.
+    /// The number of later jobs that are also replayed, because they can overtake waiting jobs.
     pub cooldown: usize,
 }
 
 impl Window {
-    /// These jobs, with none before or after them.
+    /// Returns a window of exactly these jobs, with no warm-up and no cool-down.
     pub fn on_empty_cluster(counted: Range<usize>) -> Self {
         Self {
             warm_from: counted.start,
@@ -36,46 +39,47 @@ impl Window {
     }
 }
 
-/// What the engine replays.
+/// The jobs that the engine replays, borrowed from a trace.
 #[derive(Debug, Clone, Copy)]
 pub struct Workload<'t> {
     pub catalog: &'t Arc<Catalog>,
     pub requests: &'t [Request],
     pub runtimes: &'t [Millis],
-    /// Empty, or one for each request.
+    /// This is either empty or has one entry for each request.
     pub recorded_waits: &'t [Millis],
     pub recorded_ends: &'t FxHashMap<u32, RecordedEnd>,
     pub recorded_nodes: &'t RecordedNodes,
-    /// Those of [`super::Trace::too_wide`] that were submitted among the counted jobs.
+    /// The jobs of [`super::Trace::too_wide`] that were submitted among the counted jobs.
     pub too_wide: &'t [RecordedJob],
-    /// How many jobs at the front count in no metric.
+    /// The number of jobs at the start that count in no metric.
     pub warmup: usize,
-    /// How many at the back do not either.
+    /// The number of jobs at the end that count in no metric.
     pub cooldown: usize,
     /// As in [`Window::opens`].
     pub opens: Option<Millis>,
     /// As in [`Window::handover`].
     pub handover: Option<Millis>,
-    /// Whether its times are the recorded ones, so that a site's outages and reservations line up
-    /// with them.
+    /// Whether the jobs have their recorded times, so that they line up with a site's outages and
+    /// reservations.
     pub keeps_calendar: bool,
-    /// Whether the engine gets each job with its true run time as its estimate.
+    /// Whether each job's estimate is replaced by its true run time.
     pub reveals_run_times: bool,
-    /// The time from which orders count submissions, if that is not the first of these jobs.
+    /// The time from which orders measure submission times, if it is not that of the first job
+    /// here.
     pub clock_zero: Option<Millis>,
-    /// Set for a part of a larger replay, whose rounds it shares.
+    /// If this is part of a larger replay, the time from which the rounds of both are counted.
     pub shared_clock: Option<Millis>,
 }
 
 impl Workload<'_> {
-    /// Time 0 of a replay: the first submission that counts.
+    /// Returns time 0 of the replay, which is the submission of the first counted job.
     pub fn origin(&self) -> Millis {
         self.requests
             .get(self.warmup)
             .map_or(0, |first| first.submit)
     }
 
-    /// The time from which rounds, and the periods of a scheduler, are counted.
+    /// Returns the time from which rounds and a scheduler's periodic passes are counted.
     pub fn clock_origin(&self) -> Millis {
         self.shared_clock.unwrap_or_else(|| self.origin())
     }
@@ -84,7 +88,7 @@ impl Workload<'_> {
         self.warmup..self.requests.len() - self.cooldown
     }
 
-    /// Whether the job counts in the figures.
+    /// Whether the job counts in the metrics.
     #[inline]
     pub fn is_measured(&self, job: usize) -> bool {
         self.counted().contains(&job) && !self.requests[job].is_background
@@ -95,8 +99,8 @@ impl Workload<'_> {
             .filter(|&job| !self.requests[job].is_background)
     }
 
-    /// How long a job runs. In the pool its limit kills it; on a site the record already shows when
-    /// Slurm did.
+    /// Returns how long a job runs. In a plain pool, a job is killed at its limit. On a site, the
+    /// recorded run time already shows when Slurm killed it.
     #[inline]
     pub fn run_time(&self, job: usize) -> Millis {
         if self.catalog.site.is_some() {
@@ -113,8 +117,8 @@ impl Workload<'_> {
             .map(|wait| self.requests[job].submit + wait)
     }
 
-    /// The recorded start of the attempt that ran to the job's end, which is later than the first
-    /// if it was requeued.
+    /// Returns the recorded start of the job's last attempt. This differs from the first start if
+    /// the job was requeued.
     pub fn last_recorded_start(&self, job: usize) -> Option<Millis> {
         let end = self.recorded_ends.get(&self.requests[job].row);
         let lost = end
@@ -135,8 +139,8 @@ impl Workload<'_> {
         left.or_else(|| Some(self.recorded_start(job)? + self.runtimes[job] + end.paused))
     }
 
-    /// How many jobs declare exactly their true run time, if nearly all do. Some published traces
-    /// were filled in so.
+    /// Counts the jobs whose estimate equals their true run time, but returns `None` unless nearly
+    /// all do. Some published traces had their estimates filled in that way.
     pub fn exact_estimates(&self) -> Option<usize> {
         let jobs = self.requests.iter().zip(self.runtimes);
         let exact = jobs
@@ -149,19 +153,19 @@ impl Workload<'_> {
         f64::from(self.requests[job].tokens) * self.run_time(job) as f64
     }
 
-    /// From the first counted submission to the last.
+    /// Returns the time from the first counted submission to the last.
     pub fn span(&self) -> Millis {
         self.requests[self.counted()]
             .last()
             .map_or(0, |last| last.submit - self.origin())
     }
 
-    /// Whether the counted submissions reach into this period, which includes both its ends.
+    /// Whether the span of the counted submissions overlaps this period, including both its ends.
     pub fn overlaps(&self, (from, until): (Millis, Millis)) -> bool {
         self.origin() <= until && from <= self.origin() + self.span()
     }
 
-    /// The work submitted over what the cluster could do in the same time.
+    /// Returns the submitted work, divided by the work that the cluster could do in the same time.
     pub fn offered_load(&self) -> Option<f64> {
         let work = self.counted().map(|job| self.token_time(job)).sum();
         ratio(work, f64::from(self.catalog.capacity) * self.span() as f64)

@@ -1,4 +1,5 @@
-//! What is known of a job when it is submitted.
+//! A `Request` holds what is known about a job when it is submitted. The readers create one for
+//! each job, and policies rank jobs by it.
 
 use std::fmt;
 
@@ -21,7 +22,7 @@ impl Level {
         (self != Self::MISSING).then_some(self.0)
     }
 
-    /// The level as a model input: NaN where it is missing.
+    /// Converts the level to a model input, which is NaN if the level is missing.
     pub fn number(self) -> f64 {
         self.value().map_or(f64::NAN, f64::from)
     }
@@ -54,10 +55,10 @@ impl fmt::Display for Level {
 pub struct Request {
     pub submit: Millis,
     pub limit: Millis,
-    /// The declared estimate, or 0.
+    /// The declared estimate, or 0 if there is none.
     pub estimate: Millis,
     pub tokens: u32,
-    /// The position among the jobs as they were read. It indexes ids and extra columns.
+    /// The job's position in the order of reading. It indexes the ids and the extra columns.
     pub row: u32,
     pub au: u32,
     pub user: u32,
@@ -69,7 +70,7 @@ pub struct Request {
     pub may_yield_others: bool,
     pub may_be_yielded: bool,
     pub sla: bool,
-    /// It takes its place on a site, and counts in no figure. No scheduler reads this.
+    /// A background job uses resources on a site, but counts in no metric. No scheduler reads this.
     #[serde(rename = "is_bystander")]
     pub is_background: bool,
 }
@@ -98,7 +99,7 @@ impl Default for Request {
 }
 
 impl Request {
-    /// The job's own estimate, or else its limit.
+    /// Returns the estimate that the job declares, or else its limit, if it has either.
     pub fn own_estimate(&self) -> Option<Millis> {
         [self.estimate, self.limit]
             .into_iter()
@@ -117,7 +118,7 @@ impl Request {
         }
     }
 
-    /// 0 for an important job, 1 for any other with an SLA, and 2 for the rest.
+    /// Returns 0 for an important job, 1 for any other job with an SLA, and 2 for the rest.
     #[inline]
     pub fn urgency(&self) -> u8 {
         if self.x.is_important() {
@@ -127,7 +128,7 @@ impl Request {
         }
     }
 
-    /// X and Y as one number that sorts by X first.
+    /// Combines X and Y into one number that sorts by X first.
     pub fn importance(&self) -> f64 {
         f64::from(u32::from(self.x.0) << 16 | u32::from(self.y.0))
     }

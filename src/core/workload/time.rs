@@ -1,4 +1,5 @@
-//! Time as whole milliseconds, and how users write it.
+//! All times and durations in the simulator are whole milliseconds. This module parses and formats
+//! them for users.
 
 use std::fmt;
 use std::str::FromStr;
@@ -33,7 +34,7 @@ pub fn round_millis(millis: f64) -> Millis {
     }
 }
 
-/// The first round at or after `time`, with rounds at `origin` and every `interval` from it.
+/// Returns the first round at or after `time`, given a round at `origin` and one every `interval`.
 #[inline]
 pub fn round_from(time: Millis, origin: Millis, interval: Millis) -> Millis {
     if interval == 0 {
@@ -43,7 +44,7 @@ pub fn round_from(time: Millis, origin: Millis, interval: Millis) -> Millis {
     }
 }
 
-/// Milliseconds in the unit of that lower-case name.
+/// Returns the number of milliseconds in the unit with this lower-case name.
 pub fn unit_named(name: &str) -> Option<f64> {
     Some(match name {
         "ns" | "nanos" | "nanoseconds" => 1e-6,
@@ -58,7 +59,7 @@ pub fn unit_named(name: &str) -> Option<f64> {
     })
 }
 
-/// Milliseconds in text such as `90s`, `1.5 hours` or `1h30m`.
+/// Parses text such as `90s`, `1.5 hours` or `1h30m` into milliseconds.
 pub fn parse_with_units(text: &str) -> Option<f64> {
     let (mut rest, mut total) = (text.trim(), None);
     while !rest.is_empty() {
@@ -118,7 +119,7 @@ impl fmt::Display for Span {
 
 serde_as_text!(Span);
 
-/// Lets serde take a field in milliseconds as a [`Span`].
+/// Serializes a field in milliseconds as a [`Span`].
 pub mod as_span {
     use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -132,7 +133,7 @@ pub mod as_span {
         Span::deserialize(from).map(|span| span.0)
     }
 
-    /// The same for a field whose `None` is written `off`.
+    /// Serializes an optional duration in the same way, and writes `None` as `off`.
     pub mod or_off {
         use super::{Deserialize, Deserializer, Millis, Serializer, Span};
 
@@ -141,25 +142,26 @@ pub mod as_span {
         }
 
         pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Millis>, D::Error> {
-            let text = Some(String::deserialize(from)?).filter(|text| text != "off");
-            text.map(|text| {
-                text.parse()
-                    .map(|Span(time)| time)
-                    .map_err(serde::de::Error::custom)
-            })
-            .transpose()
+            let text = String::deserialize(from)?;
+            if text == "off" {
+                return Ok(None);
+            }
+            let span: Span = text
+                .parse()
+                .map_err(<D::Error as serde::de::Error>::custom)?;
+            Ok(Some(span.0))
         }
     }
 }
 
-/// A longer duration than the limit counts as the limit.
+/// A duration above `limits::TIME_SPAN` is reduced to that limit.
 impl From<std::time::Duration> for Span {
     fn from(duration: std::time::Duration) -> Self {
         Self(duration.as_millis().min(limits::TIME_SPAN as u128) as Millis)
     }
 }
 
-/// The unit that suits a duration's size, its name, and the decimals to show.
+/// Chooses a unit for showing a duration. Returns the unit, its name and the number of decimals.
 pub fn fitting_unit(time: Millis) -> (Millis, &'static str, usize) {
     match time.abs() {
         size if size < MINUTE => (SECOND, "s", 0),
@@ -169,18 +171,18 @@ pub fn fitting_unit(time: Millis) -> (Millis, &'static str, usize) {
     }
 }
 
-/// A duration for a sentence.
+/// Formats a duration for use in a sentence.
 pub fn spoken(time: Millis) -> String {
     let (unit, name, decimals) = fitting_unit(time);
     format!("{:.decimals$} {name}", time as f64 / unit as f64)
 }
 
-/// [`spoken`], from minutes.
+/// Works like [`spoken`], for a duration in minutes.
 pub fn spoken_minutes(minutes: f64) -> String {
     spoken(round_millis(minutes * MINUTE as f64))
 }
 
-/// Milliseconds since 1970 in a `strftime` format, on the trace's own clock.
+/// Formats milliseconds since 1970 with a `strftime` format, without any time zone conversion.
 pub fn format_timestamp(time: Millis, format: &str) -> String {
     jiff::Timestamp::from_millisecond(time)
         .map_or_else(|_| spoken(time), |at| at.strftime(format).to_string())

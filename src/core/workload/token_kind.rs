@@ -1,9 +1,9 @@
-//! The resource that a token stands for.
+//! A token is one unit of capacity. `TokenKind` says which resource it stands for.
 
 use crate::core::keyword::keywords;
 
 keywords! {
-    /// What one token is.
+    /// The resource that one token stands for.
     #[non_exhaustive]
     pub enum TokenKind {
         /// A CPU
@@ -16,7 +16,7 @@ keywords! {
 }
 
 impl TokenKind {
-    /// What several tokens of this kind are called, or of no known kind.
+    /// Returns the plural noun for this kind of token, or "tokens" if the kind is unknown.
     pub fn plural(kind: Option<Self>) -> &'static str {
         match kind {
             Some(Self::Cpus) => "CPUs",

@@ -1,4 +1,5 @@
-//! A whole trace, from which the windows of replays are cut.
+//! A `Trace` holds all the jobs of an input file, with what the record says happened to them. The
+//! studies cut windows from it and replay those.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -10,41 +11,42 @@ use rustc_hash::FxHashMap;
 use super::time::{DAY, Millis, SECOND, format_timestamp, spoken};
 use super::{Catalog, Request, Texts, Window, Workload};
 
-/// Jobs in order of submission, with time counted from the first.
+/// The jobs of a trace in order of submission. Times count from the first submission.
 #[derive(Debug, Clone, Default)]
 pub struct Trace {
     pub catalog: Arc<Catalog>,
     pub requests: Vec<Request>,
-    /// True run times. No scheduler sees that of a job before its end.
+    /// The true run times. A scheduler never sees a job's run time before the job ends.
     pub runtimes: Vec<Millis>,
-    /// The waits on the real cluster, negative where unknown; empty if the trace has none.
+    /// The waits on the real cluster. An unknown wait is negative, and the list is empty if the
+    /// trace records no waits.
     pub recorded_waits: Vec<Millis>,
-    /// By [`Request::row`], for the jobs that did not simply run to their end.
+    /// Details of the jobs that did not simply run to completion, keyed by [`Request::row`].
     pub recorded_ends: FxHashMap<u32, RecordedEnd>,
     pub recorded_nodes: RecordedNodes,
-    /// The jobs that the real cluster ran and that are wider than the simulated one, in order of
+    /// The jobs that ran on the real cluster but are wider than the simulated cluster, in order of
     /// submission.
     pub too_wide: Vec<RecordedJob>,
-    /// For a site: the time from which the dump has every job. Of those before, it has only the
-    /// ones still there.
+    /// On a site, the time from which the dump contains every job. It contains an earlier job only
+    /// if that job was still waiting or running then.
     pub complete_from: Millis,
     /// Job ids, by [`Request::row`].
     pub ids: Texts,
     /// The first submission in milliseconds since 1970, where the trace has dates.
     pub epoch: Option<Millis>,
-    /// The first submission on the file's own clock, which is that of a cluster's description too.
+    /// The first submission on the file's clock. The cluster's description uses the same clock.
     pub origin: Millis,
-    /// Time 0 of the file's own clock. It lies before the first submission where that is a bare
-    /// count, as in SWF.
+    /// Time 0 of the file's clock. It lies before the first submission if the file gives times as
+    /// plain offsets, as SWF does.
     pub clock_zero: Millis,
-    /// The zone in which its times are given and shown; `None` for dates that are taken as
-    /// written.
+    /// The time zone in which dates are read and shown, or `None` if they are taken as written.
     pub zone: Option<TimeZone>,
-    /// Whether it has an X column under an Ares header, which changes the defaults of a replay.
+    /// Whether the trace has an X column under an Ares header. That changes the defaults of a
+    /// replay.
     pub is_ares: bool,
 }
 
-/// A job that is only part of the record, and of no replay.
+/// A job that appears in the record but takes part in no replay.
 #[derive(Debug, Clone, Copy)]
 pub struct RecordedJob {
     pub request: Request,
@@ -55,14 +57,14 @@ pub struct RecordedJob {
 /// What the real cluster did with a job after its start.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct RecordedEnd {
-    /// The time for which it was suspended.
+    /// How long the job was suspended.
     pub paused: Millis,
     pub is_timed_out: bool,
-    /// For a job that was preempted and requeued: how long its first attempt ran. Its last began
-    /// `paused` after that one.
+    /// If the job was preempted and requeued, how long its first attempt ran. The last attempt
+    /// began `paused` after the first one began.
     pub first_attempt: Option<Millis>,
-    /// For a job that was cancelled while it waited, or that the dump ends on: how long after its
-    /// submission that was.
+    /// If the job was cancelled while waiting, or was not over when the dump ended, the time from
+    /// its submission to that moment.
     pub patience: Option<Millis>,
 }
 
@@ -70,7 +72,7 @@ pub struct RecordedEnd {
 #[derive(Debug, Clone, Default)]
 pub struct RecordedNodes {
     pub lists: Vec<Box<[u32]>>,
-    /// By [`Request::row`].
+    /// The index into `lists` for each [`Request::row`].
     pub of_row: Vec<u32>,
 }
 
@@ -87,7 +89,7 @@ impl Trace {
         self.ids.get(request.row as usize)
     }
 
-    /// From the first submission to the last.
+    /// Returns the time from the first submission to the last.
     pub fn span(&self) -> Millis {
         self.requests.last().map_or(0, |last| last.submit)
     }
@@ -96,8 +98,8 @@ impl Trace {
         self.window(0, Millis::MAX, None)
     }
 
-    /// A job's submission on the file's own clock, and its run time. These tell it in another copy
-    /// of the trace, or in a later dump of the same cluster.
+    /// Returns a job's submission time on the file's clock, and its run time. This pair identifies
+    /// the job in another copy of the trace, or in a later dump of the same cluster.
     pub fn landmark(&self, job: usize) -> (Millis, Millis) {
         (
             self.epoch.unwrap_or(-self.clock_zero) + self.requests[job].submit,
@@ -118,8 +120,8 @@ impl Trace {
             .partition_point(|request| request.submit < time)
     }
 
-    /// The jobs submitted in `[from, until)`, on the cluster that the earlier jobs leave behind. A
-    /// `warmup` keeps only the earlier jobs of that much time.
+    /// Returns the window of the jobs submitted in `[from, until)`. Earlier jobs are replayed as
+    /// warm-up. If `warmup` is set, the warm-up reaches back only that far.
     pub fn window(&self, from: Millis, until: Millis, warmup: Option<Millis>) -> Window {
         let from = from.max(self.complete_from);
         let counted = self.first_at(from)..self.first_at(until.max(from));
@@ -138,7 +140,8 @@ impl Trace {
         }
     }
 
-    /// How many jobs arrive after these, for as long a time again or for a day.
+    /// Counts the cool-down jobs. These arrive after `counted`, within a period that is as long as
+    /// the span of `counted` and lasts at least a day.
     fn count_later(&self, counted: &Range<usize>) -> usize {
         let jobs = &self.requests[counted.clone()];
         jobs.first().zip(jobs.last()).map_or(0, |(first, last)| {
@@ -147,7 +150,7 @@ impl Trace {
         })
     }
 
-    /// These jobs, in a replay that begins at `opens`.
+    /// Returns the window of the `counted` jobs, for a replay that begins at `opens`.
     pub fn window_from(&self, opens: Millis, counted: Range<usize>) -> Window {
         let warm_from =
             self.requests[..counted.start].partition_point(|request| request.submit < opens);
@@ -158,10 +161,10 @@ impl Trace {
             };
         }
         let all = self.workload(&Window::on_empty_cluster(0..warm_from));
-        let first_left =
+        let first_unfinished =
             (0..warm_from).find(|&job| all.recorded_end(job).is_some_and(|end| end > opens));
         Window {
-            warm_from: first_left.unwrap_or(warm_from),
+            warm_from: first_unfinished.unwrap_or(warm_from),
             cooldown: self.count_later(&counted),
             counted,
             opens: Some(opens),
@@ -169,7 +172,7 @@ impl Trace {
         }
     }
 
-    /// How many of these jobs are not bystanders.
+    /// Counts the jobs in this range that are not background jobs.
     pub fn count_measured(&self, jobs: Range<usize>) -> usize {
         match self.catalog.site {
             Some(_) => self.requests[jobs]
@@ -212,8 +215,8 @@ impl Trace {
         }
     }
 
-    /// A moment as the site's clocks showed it: milliseconds since 1970 on those, and the zone's
-    /// short name.
+    /// Converts a trace time to the site's local time, in milliseconds since 1970. Also returns the
+    /// abbreviation of the time zone, if there is one.
     pub fn wall_time(&self, time: Millis) -> Option<(Millis, Option<String>)> {
         let time = self.epoch?.saturating_add(time);
         let zoned = self
@@ -229,7 +232,7 @@ impl Trace {
         }))
     }
 
-    /// A moment of the trace for people to read: a date where there are dates.
+    /// Formats a trace time for people to read, as a date if the trace has dates.
     pub fn moment(&self, time: Millis) -> String {
         match self.wall_time(time) {
             Some((time, Some(zone))) => format!("{} {zone}", format_timestamp(time, "%F %T")),

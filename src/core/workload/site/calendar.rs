@@ -1,13 +1,15 @@
-//! When nodes were out of service, and when they were reserved.
+//! The `Calendar` records when a site's nodes are out of service and when they are reserved. The
+//! scheduler knows reservations in advance, but learns of an outage only when it begins.
 
 use crate::core::workload::Names;
 use crate::core::workload::time::Millis;
 
-/// Nobody foresees its start or its end.
+/// A period in which a node is out of service. The scheduler foresees neither its start nor its
+/// end.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Outage {
     pub node: u32,
-    /// Set if only so many tokens of a pool are missing.
+    /// If only part of a pool is out of service, the number of missing tokens.
     pub tokens: Option<u32>,
     pub from: Millis,
     pub until: Millis,
@@ -17,12 +19,12 @@ pub struct Outage {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Turn {
     pub node: u32,
-    /// 1 at the start, and -1 at the end.
+    /// This is 1 at the start of the outage, and -1 at its end.
     pub sign: i32,
     pub tokens: Option<u32>,
 }
 
-/// One stretch of a Slurm reservation. It is known from the start.
+/// One period of a Slurm reservation. The scheduler knows it from the start of the replay.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Reservation {
     pub name: String,
@@ -32,14 +34,15 @@ pub struct Reservation {
     pub is_maintenance: bool,
 }
 
+/// One period in which a particular node is reserved.
 #[derive(Debug, Clone, Copy)]
 struct Slot {
     name: u32,
     from: Millis,
     until: Millis,
     is_maintenance: bool,
-    /// The latest end of this slot and those before it.
-    reach: Millis,
+    /// The latest end of this slot and all earlier slots, which allows a binary search.
+    latest_end: Millis,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -47,11 +50,11 @@ pub struct Calendar {
     pub outages: Vec<Outage>,
     pub reservations: Vec<Reservation>,
     pub names: Names,
-    /// Each time at which something begins or ends, in order.
+    /// Each time at which an outage or a reservation begins or ends, in order.
     pub changes: Vec<(Millis, Option<Turn>)>,
-    /// For each node, by their starts. Empty if nothing is booked.
+    /// The slots of each node, sorted by start. This is empty if there are no reservations.
     slots: Vec<Vec<Slot>>,
-    /// For each name, its stretches.
+    /// The periods of each reservation, indexed by the number of its name.
     periods: Vec<Vec<(Millis, Millis)>>,
 }
 
@@ -76,13 +79,15 @@ impl Calendar {
             calendar.changes.extend([(from, None), (until, None)]);
             for &node in nodes {
                 let slots = &mut calendar.slots[node as usize];
-                let reach = slots.last().map_or(until, |last| last.reach.max(until));
+                let latest_end = slots
+                    .last()
+                    .map_or(until, |last| last.latest_end.max(until));
                 slots.push(Slot {
                     name,
                     from,
                     until,
                     is_maintenance,
-                    reach,
+                    latest_end,
                 });
             }
         }
@@ -108,7 +113,7 @@ impl Calendar {
         !self.slots.is_empty()
     }
 
-    /// The tokens that a pool lacks of its largest size.
+    /// Returns how many tokens a pool is short of its largest size at `time`.
     pub fn missing_tokens(&self, pool: u32, time: Millis) -> u32 {
         let outages = self
             .outages
@@ -121,8 +126,8 @@ impl Calendar {
         self.periods.get(name as usize).map_or(&[], Vec::as_slice)
     }
 
-    /// The reservation that a job is bound to at this time. One that outlives its reservation
-    /// becomes an ordinary job.
+    /// Returns the reservation that a job is still bound to at `time`. Once its reservation is
+    /// over, a job becomes an ordinary job.
     #[inline]
     pub fn binding(&self, name: Option<u32>, time: Millis) -> Option<u32> {
         name.filter(|&name| {
@@ -139,15 +144,15 @@ impl Calendar {
             .any(|&(from, until)| (from..until).contains(&time))
     }
 
-    /// The first time from `from` at which the reservations let a job with this limit start on the
-    /// node.
+    /// Returns the first time, at or after `from`, at which the reservations allow a job with this
+    /// `limit` to start on the node. `name` is the job's reservation, if it has one.
     #[inline]
     pub fn earliest(&self, node: usize, name: Option<u32>, from: Millis, limit: Millis) -> Millis {
         let Some(slots) = self.slots.get(node) else {
             return from;
         };
-        let slots = &slots[slots.partition_point(|slot| slot.reach <= from)..];
-        let clear = |mut time: Millis, is_in_the_way: &dyn Fn(&Slot) -> bool| {
+        let slots = &slots[slots.partition_point(|slot| slot.latest_end <= from)..];
+        let first_gap = |mut time: Millis, is_in_the_way: &dyn Fn(&Slot) -> bool| {
             for slot in slots.iter().filter(|slot| is_in_the_way(slot)) {
                 if slot.from >= time + limit {
                     break;
@@ -157,27 +162,22 @@ impl Calendar {
             time
         };
         let Some(name) = self.binding(name, from) else {
-            return clear(from, &|_| true);
+            return first_gap(from, &|_| true);
         };
-        let inside = |own: &Slot| {
-            let time = clear(from.max(own.from), &|other| {
-                other.is_maintenance && !own.is_maintenance
+        let start_inside = |reserved: &Slot| {
+            let time = first_gap(from.max(reserved.from), &|other| {
+                other.is_maintenance && !reserved.is_maintenance
             });
-            (time < own.until).then_some(time)
+            (time < reserved.until).then_some(time)
+        };
+        let start_afterwards = || {
+            let ends = self.periods(name).iter().map(|&(_, until)| until);
+            first_gap(ends.max().unwrap_or(from), &|_| true)
         };
         slots
             .iter()
             .filter(|slot| slot.name == name)
-            .find_map(inside)
-            .unwrap_or_else(|| {
-                clear(
-                    self.periods(name)
-                        .iter()
-                        .map(|&(_, until)| until)
-                        .max()
-                        .unwrap_or(from),
-                    &|_| true,
-                )
-            })
+            .find_map(start_inside)
+            .unwrap_or_else(start_afterwards)
     }
 }

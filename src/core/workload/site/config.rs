@@ -1,4 +1,6 @@
-//! A cluster as the engine reads it, with nodes, partitions and QOS by their positions.
+//! A `SiteConfig` is a cluster's configuration in the form that the scheduler reads.
+//! `core::compile` builds it from a `ClusterSpec`, and replaces the names of nodes, partitions and
+//! QOS by positions.
 
 use std::sync::Arc;
 
@@ -14,28 +16,28 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Clone, Default)]
 pub struct SiteConfig {
     pub name: String,
-    /// In Slurm's order, which is by name with `n2` before `n10`.
+    /// The nodes in Slurm's order, which is by name with `n2` before `n10`.
     pub nodes: Vec<Node>,
-    /// Set if each "node" is a pool, whose CPUs are its tokens.
+    /// Whether each "node" is really a pool, whose CPUs stand for its tokens.
     pub is_pooled: bool,
     /// The limits that belong to no QOS and no association, each with its partition if it has one.
     pub limits: Vec<(TresLimit, Option<usize>)>,
     pub node_numbers: FxHashMap<String, u32>,
-    /// The last has every node and no name. It takes the jobs of a partition that is not listed.
+    /// The last partition has every node and no name. It takes the jobs of unlisted partitions.
     pub partitions: Vec<Partition>,
     pub counts_memory: bool,
     pub passes: Passes,
     pub preemption: Preemption,
     /// How long a job runs before it can be preempted.
     pub preemption_exempt: Millis,
-    /// For a QOS that names no mode of its own.
+    /// The default for a QOS that sets no preemption mode.
     pub eviction: Option<Eviction>,
     pub may_requeue: bool,
     pub terms: PriorityTerms,
     pub enforces_limits: bool,
     pub qos: Vec<Qos>,
     pub associations: Associations,
-    /// By Slurm's names, such as `license/solver`.
+    /// The count of each licence, under Slurm's name such as `license/solver`.
     pub licences: Vec<(String, u64)>,
 }
 
@@ -45,9 +47,9 @@ pub struct Node {
     pub size: Amounts,
     pub weight: u32,
     pub features: Arc<[String]>,
-    /// How many of its GPUs are of each named type.
+    /// The number of GPUs of each type.
     pub gpu_types: Arc<[(String, u32)]>,
-    /// Empty if it has only GPUs of one type, or no devices.
+    /// This is empty if the node has no devices, or only GPUs of one type.
     pub slots: Arc<[Slot]>,
     /// A job gets a multiple of this many CPUs.
     pub cpus_per_core: u32,
@@ -56,33 +58,33 @@ pub struct Node {
 #[derive(Debug, Clone, Default)]
 pub struct Partition {
     pub name: String,
-    /// Those of its nodes that take jobs.
+    /// The partition's nodes, without those that take no jobs.
     pub nodes: NodeSet,
-    /// How long past its limit a job may go on, with the time that it takes to end it.
+    /// How long a job may run past its limit, including the time that Slurm takes to kill it.
     pub overtime: Millis,
     pub tier: u16,
-    /// The fewest and the most nodes of a job.
+    /// The minimum and the maximum number of nodes for a job.
     pub node_counts: (u64, u64),
-    /// Set if only some accounts, groups or QOS may use it.
+    /// Whether only some accounts, groups or QOS may use the partition.
     pub is_restricted: bool,
     pub is_default: bool,
     pub is_up: bool,
     pub gives_whole_nodes: bool,
     pub prefers_least_loaded: bool,
-    /// The limit of a job that gives none.
+    /// The time limit of a job that requests none.
     pub default_limit: Option<Millis>,
-    /// No replay holds a recorded job to it, since Slurm let that job run.
+    /// The maximum time limit. A replay does not apply it to a job that Slurm really ran.
     pub longest_limit: Option<Millis>,
-    /// The megabytes of a job that asks for none: for each CPU, and for each node.
+    /// The megabytes per CPU and per node for a job that requests no memory.
     pub default_memory: (u64, u64),
-    /// In lower case; empty for none.
+    /// The partition's QOS in lower case, or an empty string if it has none.
     pub qos: String,
     pub billing: Weights,
     pub eviction: Option<Eviction>,
 }
 
 impl Partition {
-    /// The megabytes of a job of this size that asks for none.
+    /// Returns the megabytes that a job of this size gets if it requests no memory.
     pub fn memory_by_default(&self, job: Totals) -> u64 {
         let (for_cpu, for_node) = self.default_memory;
         if for_cpu > 0 {
@@ -93,7 +95,7 @@ impl Partition {
     }
 }
 
-/// A number for each of some resources. Memory is in megabytes.
+/// A weight for each listed resource. The weight of memory is per megabyte.
 pub type Weights = Vec<(Tres, f64)>;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -108,7 +110,7 @@ pub enum Preemption {
 /// What happens to a job that is preempted.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Eviction {
-    /// Otherwise it is cancelled.
+    /// Whether the job is requeued. Otherwise it is cancelled.
     pub requeues: bool,
     pub grace: Millis,
 }
@@ -124,34 +126,37 @@ pub struct PriorityTerms {
     pub raw_association: bool,
     /// Age counts from the submission, even while a job is not eligible.
     pub accrues_always: bool,
-    /// `MAX_TRES`: a job is billed for its dearest resource, not for their sum.
+    /// This is Slurm's `MAX_TRES`, which bills a job for its most expensive resource instead of the
+    /// sum.
     pub bills_dearest: bool,
 }
 
-/// The parameters of the main and the backfill pass. A count with no bound is [`Self::ALL`].
+/// The parameters of the main pass and the backfill pass. An unlimited count is [`Self::ALL`].
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Passes {
-    /// Between main passes over the whole queue; `None` for no main pass at all.
+    /// The time between main passes over the whole queue. `None` disables the main pass entirely.
     #[serde(with = "as_span::or_off")]
     pub main_interval: Option<Millis>,
-    /// The jobs that the main pass after an event sees.
+    /// How many jobs the main pass examines after an event.
     pub event_depth: usize,
     pub partition_depth: usize,
-    /// Whether a job that does not fit stops its partition.
+    /// Whether a job that does not fit blocks the later jobs of its partition.
     pub blocks: bool,
-    /// Whether a job that is over a limit stops its partition, and reserves.
+    /// Whether a job that is over a limit also blocks its partition and gets a reservation.
     pub limits_block: bool,
-    /// 0 for a pass at every event; `None` for never.
+    /// The time between backfill passes. 0 runs a pass at every event, and `None` disables
+    /// backfill.
     #[serde(with = "as_span::or_off")]
     pub backfill_interval: Option<Millis>,
     #[serde(with = "as_span")]
     pub window: Millis,
-    /// The grid of the plan; 0 for none.
+    /// The time resolution of the backfill plan. 0 means that times are not rounded.
     #[serde(with = "as_span")]
     pub resolution: Millis,
+    /// The most jobs that one backfill pass tests.
     pub tests: usize,
-    /// The tests for each user, partition, association, and user in a partition.
+    /// The most jobs tested per user, per partition, per association, and per user in a partition.
     pub tests_each: [usize; 4],
     #[serde(with = "as_span")]
     pub least_age_to_reserve: Millis,
@@ -164,7 +169,7 @@ pub struct Passes {
 impl Passes {
     pub const ALL: usize = usize::MAX;
 
-    /// A main pass over the whole queue at every event, and nothing else.
+    /// These parameters run a main pass over the whole queue at every event, and never backfill.
     pub const PLAIN: Self = Self {
         main_interval: Some(0),
         event_depth: Self::ALL,
@@ -184,7 +189,7 @@ impl Passes {
     };
 }
 
-/// Slurm's own defaults.
+/// These are Slurm's defaults.
 impl Default for Passes {
     fn default() -> Self {
         Self {
@@ -221,17 +226,18 @@ impl SiteConfig {
     pub fn partition_named(&self, name: &str) -> Option<usize> {
         self.partitions
             .iter()
-            .position(|own| own.name == name && !name.is_empty())
+            .position(|partition| partition.name == name && !name.is_empty())
     }
 
-    /// The first of the named partitions that exists. An empty name is the default partition.
+    /// Returns the first of the named partitions that exists, or else the catch-all last partition.
+    /// An empty name means the default partition.
     pub fn partition_for(&self, names: &[String]) -> usize {
         let named = |name: &String| {
-            self.partitions.iter().position(|own| {
+            self.partitions.iter().position(|partition| {
                 if name.is_empty() {
-                    own.is_default
+                    partition.is_default
                 } else {
-                    own.name == *name
+                    partition.name == *name
                 }
             })
         };
@@ -241,7 +247,7 @@ impl SiteConfig {
             .unwrap_or(self.partitions.len() - 1)
     }
 
-    /// The CPUs that a job gets for these, where Slurm gives out whole cores.
+    /// Rounds a number of CPUs up to whole cores, as Slurm allocates them in this partition.
     pub fn in_whole_cores(&self, partition: usize, cpus: u64) -> u64 {
         let steps = self.partitions[partition]
             .nodes
@@ -250,31 +256,31 @@ impl SiteConfig {
         cpus.next_multiple_of(steps.min().unwrap_or(1).max(1).into())
     }
 
-    /// The most time that a job of this partition and QOS may ask for.
+    /// Returns the longest time limit that a job of this partition and QOS may request.
     pub fn longest_limit(&self, partition: usize, qos: Option<usize>) -> Option<Millis> {
-        let (partition, own) = (&self.partitions[partition], qos.map(|qos| &self.qos[qos]));
-        let mut both = [
+        let (partition, job_qos) = (&self.partitions[partition], qos.map(|qos| &self.qos[qos]));
+        let mut by_precedence = [
             self.qos_named(&partition.qos).map(|qos| &self.qos[qos]),
-            own,
+            job_qos,
         ];
-        if own.is_some_and(|own| own.overrides_partition) {
-            both.reverse();
+        if job_qos.is_some_and(|job_qos| job_qos.overrides_partition) {
+            by_precedence.reverse();
         }
-        let of_qos = both
+        let of_qos = by_precedence
             .into_iter()
             .flatten()
             .find_map(|qos| qos.longest_limit)
             .filter(|_| self.enforces_limits);
         let of_partition = partition
             .longest_limit
-            .filter(|_| !own.is_some_and(|own| own.overrides_longest_limit));
+            .filter(|_| !job_qos.is_some_and(|job_qos| job_qos.overrides_longest_limit));
         of_qos.into_iter().chain(of_partition).min()
     }
 
     pub fn licence_count(&self, name: &str) -> Option<u64> {
         self.licences
             .iter()
-            .find(|(own, _)| own == name)
+            .find(|(licence, _)| licence == name)
             .map(|&(_, count)| count)
     }
 

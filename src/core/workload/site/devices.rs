@@ -1,5 +1,5 @@
-//! The generic resources of a node, which Slurm calls GRES: GPUs of several types, MIG slices,
-//! shards and any other that is counted.
+//! This module counts a node's generic resources, which Slurm calls GRES. These include GPUs of
+//! several types, MIG slices and shards. Each node counts them in a small fixed array of slots.
 
 /// A node counts its devices in at most this many slots.
 pub const SLOTS: usize = 8;
@@ -12,7 +12,7 @@ pub type SlotCounts = [u16; SLOTS];
 #[serde(deny_unknown_fields)]
 pub struct Gres {
     pub name: String,
-    /// Empty for any.
+    /// The device type. An empty string means any type.
     #[serde(default, rename = "type")]
     pub kind: String,
     pub count: u32,
@@ -27,46 +27,46 @@ impl Gres {
     }
 }
 
-/// The devices of one name and type. A GPU with shards has a slot to itself where there are enough.
+/// A counter for the devices of one name and type. If the node has enough slots, each GPU with
+/// shards gets a separate slot.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Slot {
     pub name: String,
     pub kind: String,
-    /// Set if it counts shards.
+    /// Whether the slot counts shards.
     pub is_shared: bool,
     /// How much of the slot one device takes.
     pub unit: u16,
 }
 
-/// The slots of a node with these resources, and their sizes. It needs none if it has only GPUs of
-/// one type. `None` if they need more than there are.
+/// Returns the slots of a node with these resources, and the size of each. A node that only has
+/// GPUs of one type needs no slots. Returns `None` if the resources do not fit in the slots.
 pub fn slots_for(resources: &[Gres]) -> Option<(Vec<Slot>, SlotCounts)> {
     if resources
         .iter()
-        .all(|own| own.is_gpu() && own.kind == resources[0].kind)
+        .all(|gres| gres.is_gpu() && gres.kind == resources[0].kind)
     {
         return Some(Default::default());
     }
     let total = |name: &str| {
         resources
             .iter()
-            .filter(|own| own.name == name)
-            .map(|own| own.count)
+            .filter(|gres| gres.name == name)
+            .map(|gres| gres.count)
             .sum::<u32>()
     };
     let shards_each = total(Gres::SHARD)
         .checked_div(total(Gres::GPU))
         .unwrap_or(0);
-    let are_apart = total(Gres::GPU) as usize
-        + resources
-            .iter()
-            .filter(|own| !own.is_gpu() && own.name != Gres::SHARD)
-            .count()
-        <= SLOTS;
+    let other_devices = resources
+        .iter()
+        .filter(|gres| !gres.is_gpu() && gres.name != Gres::SHARD)
+        .count();
+    let has_slot_per_gpu = total(Gres::GPU) as usize + other_devices <= SLOTS;
     let (mut slots, mut sizes) = (Vec::new(), SlotCounts::default());
     for Gres { name, kind, count } in resources
         .iter()
-        .filter(|own| own.name != Gres::SHARD || shards_each == 0)
+        .filter(|gres| gres.name != Gres::SHARD || shards_each == 0)
     {
         let is_shared = name == Gres::GPU && shards_each > 0;
         let unit = if is_shared {
@@ -74,7 +74,7 @@ pub fn slots_for(resources: &[Gres]) -> Option<(Vec<Slot>, SlotCounts)> {
         } else {
             1
         };
-        let (copies, devices) = if is_shared && are_apart {
+        let (copies, devices) = if is_shared && has_slot_per_gpu {
             (*count, 1)
         } else {
             (1, *count)
@@ -92,8 +92,9 @@ pub fn slots_for(resources: &[Gres]) -> Option<(Vec<Slot>, SlotCounts)> {
     Some((slots, sizes))
 }
 
-/// What a job takes of each slot, if the `free` counts can meet its `needs` with `gpus` GPUs in
-/// all. It takes the first devices that suit, and all its shards from one GPU.
+/// Returns how much of each slot a job takes, or `None` if the `free` counts cannot meet its
+/// `needs`. The job takes `gpus` GPUs in total. It takes the first suitable devices, and gets all
+/// its shards from one GPU.
 pub fn take(slots: &[Slot], free: SlotCounts, needs: &[Gres], mut gpus: u32) -> Option<SlotCounts> {
     let mut left = free;
     for need in needs {

@@ -1,5 +1,5 @@
-//! Kinds of node, and what keeps a job to some of them. Explanations of waiting are given in these
-//! terms.
+//! This module groups identical nodes into kinds, and finds what restricts a job to some nodes. The
+//! explanations of why jobs wait use both.
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -11,27 +11,29 @@ use super::shape::Part;
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Need {
-    /// It can use all of them.
+    /// The job can use all the nodes.
     Nothing,
     Feature(String),
-    /// GPUs of this type, or of any type if it is empty.
+    /// The job needs GPUs of this type, or of any type if the string is empty.
     Gpus(String),
     Memory,
     Cpus,
-    /// It names nodes, or asks for another kind of device.
+    /// The job names specific nodes, or needs a device other than a GPU.
     CertainNodes,
 }
 
 impl Need {
     pub fn of(part: &Part, config: &SiteConfig) -> Self {
-        let all = || {
+        let partition_nodes = || {
             config.partitions[part.partition]
                 .nodes
                 .ones()
                 .map(|node| &config.nodes[node])
         };
         let eligible = part.eligible.count_ones(..);
-        let large_enough = all().filter(|node| part.suits(node.size, node)).count();
+        let large_enough = partition_nodes()
+            .filter(|node| part.suits(node.size, node))
+            .count();
         if part.is_constrained {
             Self::Feature(part.constraint.to_string())
         } else if part.gpus > 0 {
@@ -40,11 +42,11 @@ impl Need {
                 .iter()
                 .find(|need| need.is_gpu() && !need.kind.is_empty());
             Self::Gpus(typed.map(|need| need.kind.clone()).unwrap_or_default())
-        } else if eligible == all().count() || config.is_pooled {
+        } else if eligible == partition_nodes().count() || config.is_pooled {
             Self::Nothing
         } else if eligible < large_enough {
             Self::CertainNodes
-        } else if all()
+        } else if partition_nodes()
             .any(|node| node.size.cpus >= part.least.cpus && node.size.memory < part.least.memory)
         {
             Self::Memory
@@ -54,12 +56,11 @@ impl Need {
     }
 }
 
-/// The nodes that take jobs, in groups of the same size, devices, features and partitions. Each
-/// pool is a kind of its own.
+/// Groups the usable nodes by size, devices, features and partitions. Each pool is a separate kind.
 pub struct NodeKinds {
-    /// The nodes of each kind, in their order.
+    /// The nodes of each kind, in ascending order.
     pub members: Vec<Vec<usize>>,
-    /// The kind of each node.
+    /// The kind of each node, or `None` for a node that takes no jobs.
     pub of_node: Vec<Option<usize>>,
 }
 
@@ -93,7 +94,7 @@ impl NodeKinds {
         kinds
     }
 
-    /// The kind that has most of the nodes on which this part of a job can run.
+    /// Returns the most common kind among the nodes on which this part of a job can run.
     pub fn commonest_for(&self, part: &Part) -> Option<usize> {
         let mut counts = vec![0; self.members.len()];
         part.eligible

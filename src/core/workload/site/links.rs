@@ -1,19 +1,21 @@
-//! The jobs that become eligible through what other jobs do: by a dependency, or by the throttle of
-//! their array. Jobs are given by [`Request::row`](crate::core::workload::Request::row).
+//! These types describe jobs whose eligibility depends on other jobs, through a dependency or an
+//! array throttle. `core::compile` finds the links, and the engine holds each job back until they
+//! allow it to queue. Jobs are identified by [`Request::row`](crate::core::workload::Request::row).
 
 use rustc_hash::FxHashMap;
 
 use crate::core::workload::time::Millis;
 
-/// It opens once all these jobs have ended.
+/// A list of parent jobs. The gate opens once all of them have ended.
 pub type Gate = Vec<u32>;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Link {
-    /// The position of the gate that the job waits at, and how long after it opens the job follows.
+    /// The position of the gate that the job waits for, and the delay from its opening until the
+    /// job becomes eligible.
     pub gate: Option<(u32, Millis)>,
-    /// A task under a throttle joins the queue with the first of its array, which in the record is
-    /// this long before its own eligible time.
+    /// A throttled task joins the queue together with the first task of its array. In the record,
+    /// that is this long before the task itself became eligible.
     pub early: Millis,
 }
 
@@ -23,6 +25,6 @@ pub struct Links {
     pub of_row: FxHashMap<u32, Link>,
     /// How many tasks may run at once, by [`SiteJob::array`](super::SiteJob::array).
     pub throttles: FxHashMap<u32, u64>,
-    /// A number that is the same for the jobs that dependencies join.
+    /// The pipeline number of each row. Jobs that are connected by dependencies share a number.
     pub pipelines: FxHashMap<u32, u32>,
 }

@@ -1,4 +1,11 @@
-//! A Slurm cluster of nodes, and what each job of a trace asks of it.
+//! A `Site` is a Slurm cluster together with what each job of a trace needs from it.
+//! `core::compile` builds it, and the scheduler in `core::policy::controller` reads it.
+//!
+//! - `config` holds the nodes, partitions and settings, and `calendar` the outages and
+//!   reservations.
+//! - `shape` and `devices` describe the resources that a job needs.
+//! - `tres_limits` holds the limits of QOS and associations, and `links` the job dependencies.
+//! - `kinds` groups identical nodes, for explaining why jobs wait.
 
 mod calendar;
 mod config;
@@ -26,105 +33,109 @@ pub use self::tres_limits::{
 use super::Request;
 use super::time::{DAY, Millis};
 
-/// Some of a site's nodes, by their positions.
+/// A set of a site's nodes, given by their positions.
 pub type NodeSet = fixedbitset::FixedBitSet;
 
+/// A compiled site. Jobs refer to its shapes, classes and limit counters by position.
 #[derive(Debug, Clone)]
 pub struct Site {
     pub config: Arc<SiteConfig>,
     pub calendar: Arc<Calendar>,
-    /// All the nodes together.
+    /// The total resources of all nodes.
     pub size: Totals,
     pub shapes: Vec<Shape>,
     pub classes: Vec<Class>,
     pub counters: Vec<LimitCounter>,
-    /// By [`Request::row`].
+    /// This is indexed by [`Request::row`].
     pub jobs: Vec<SiteJob>,
-    /// By [`Request::row`]: points that a job's priority has on a live cluster, beyond those of
-    /// the formula.
+    /// The priority points that a job has on a live cluster in addition to those of the formula,
+    /// keyed by [`Request::row`].
     pub lifts: FxHashMap<u32, f64>,
-    /// The share of the dump's jobs that no nodes could hold.
+    /// The fraction of the dump's jobs that were left out because no nodes could hold them.
     pub left_out: f64,
     pub loose_ends: LooseEnds,
-    /// By [`SiteJob::other_seats`].
+    /// This is indexed by [`SiteJob::other_seats`].
     pub other_seats: Vec<Vec<Seat>>,
     pub links: Arc<Links>,
     pub earlier_usage: Arc<EarlierUsage>,
 }
 
-/// The fair-share usage of the jobs that were over before the record begins.
+/// The fair-share usage of the jobs that ended before the record begins.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct EarlierUsage {
-    /// The time on the trace's clock to which it has decayed.
+    /// The usage has been decayed up to this time on the trace's clock.
     pub at: Millis,
-    /// By account, user and partition, in billing-seconds.
+    /// The usage in billing-seconds, keyed by account, user and partition.
     pub of_users: Vec<([String; 3], f64)>,
 }
 
-/// One way for a job to run. It has one for each of its partitions.
+/// One way in which a job can run, as a shape and a class. A job has a seat for each partition that
+/// it may run in.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Seat {
     pub shape: u32,
     pub class: u32,
 }
 
-/// What a dump leaves open at its end.
+/// What is still unfinished at the end of a dump.
 #[derive(Debug, Clone, Default)]
 pub struct LooseEnds {
-    /// The latest time that it knows of, on its own clock.
+    /// The latest time that appears in the dump, on the dump's clock.
     pub time: Millis,
     /// How many tasks may run at once, by [`SiteJob::array`].
     pub throttles: FxHashMap<u32, u64>,
-    /// For a dump that is read as of some moment: the pending jobs that take no place in the queue.
+    /// If the dump is read as of a given moment, the pending jobs that are not in the queue.
     pub sidelined: Vec<Sidelined>,
 }
 
+/// A pending job that is kept out of the simulated queue.
 #[derive(Debug, Clone)]
 pub struct Sidelined {
     pub id: String,
     pub user: String,
     pub partition: String,
-    /// Slurm's word for why.
+    /// Slurm's reason code, such as `PartitionDown`.
     pub reason: String,
 }
 
-/// What Slurm knows of a job at its submission, beside its [`Request`].
+/// What Slurm knows about a job at its submission, in addition to its [`Request`].
 #[derive(Debug, Clone, Copy, Default)]
 pub struct SiteJob {
     pub shape: u32,
     pub class: u32,
-    /// The position of its seats beside that of `shape` and `class`. At 0 there are none.
+    /// The index in `Site::other_seats` of the job's further seats. 0 means that it has none.
     pub other_seats: u32,
-    /// The same for the tasks of one array, and 0 for any other job.
+    /// A number that the tasks of one array share. It is 0 for any other job.
     pub array: u32,
-    /// Its id and its index in an array, by which Slurm breaks ties.
+    /// The job's id and its array index, which Slurm uses to break ties.
     pub number: (u32, u32),
-    /// How long before it became eligible it was submitted.
+    /// The time from the job's submission until it became eligible.
     pub held_for: Millis,
 }
 
 /// What the jobs of one user, account, QOS and partition have in common.
 #[derive(Debug, Clone)]
 pub struct Class {
-    /// The caps that its jobs count towards, each with whether it also holds them back.
+    /// The limit counters that these jobs count towards, each with whether it is enforced on them.
     pub counters: Vec<(u32, bool)>,
-    /// The cap on how many of its waiting jobs gain age.
+    /// The limit counter that restricts how many waiting jobs accrue age.
     pub accrual: Option<u32>,
-    /// Its position among the site's QOS.
+    /// The position of the class's QOS in `SiteConfig::qos`.
     pub qos: Option<usize>,
     pub partition: usize,
     pub usage_factor: f64,
-    /// Whether that factor also applies to a new job's own minutes under a cap.
+    /// Whether `usage_factor` also applies to a waiting job when it is checked against a limit on
+    /// run minutes.
     pub is_usage_factor_safe: bool,
-    /// What its associations' limits on resources are multiplied by.
+    /// The factor by which the resource limits of the class's associations are multiplied.
     pub limit_factor: f64,
-    /// What its association adds to a priority.
+    /// The priority points that the class's association contributes.
     pub points: f64,
     pub may_reserve: bool,
-    /// How many levels of QOS can preempt it.
+    /// The number of QOS levels that can preempt these jobs.
     pub preemption_depth: u16,
     pub may_preempt: bool,
-    /// Set if its jobs can be preempted.
+    /// This is set if these jobs can be preempted.
     pub eviction: Option<Eviction>,
 }
 
@@ -144,7 +155,7 @@ impl Site {
         &self.classes[self.job(request).class as usize]
     }
 
-    /// The first is the one that [`Self::shape`] and [`Self::class`] give.
+    /// Lists the job's seats. The first is the one that [`Self::shape`] and [`Self::class`] return.
     pub fn seats(&self, request: &Request) -> impl Iterator<Item = Seat> {
         let SiteJob {
             shape,
@@ -168,12 +179,12 @@ impl Site {
         )
     }
 
-    /// What fair share is charged for each second that the job runs.
+    /// Returns the fair-share usage that the job is charged for each second that it runs.
     pub fn charge(&self, request: &Request) -> f64 {
         self.shape(request).billing * self.class(request).usage_factor
     }
 
-    /// Slurm plans a job that has no limit as a year.
+    /// Returns the limit to plan with. Slurm plans a job that has no limit as lasting a year.
     #[inline]
     pub fn planned_limit(request: &Request) -> Millis {
         request.limit.min(365 * DAY)
@@ -194,17 +205,20 @@ impl Site {
                     partitions[victim.partition].tier < partitions[claimant.partition].tier
                 }
                 Preemption::ByQos => {
-                    // Slurm refuses QOS that preempt each other, which would never end.
+                    // Comparing depths rules out QOS that preempt each other endlessly. Slurm
+                    // refuses such a setup.
                     claimant.preemption_depth < victim.preemption_depth
                         && claimant
                             .qos
                             .zip(victim.qos)
-                            .is_some_and(|(own, other)| qos[own].preempts.contains(&other))
+                            .is_some_and(|(claimant_qos, victim_qos)| {
+                                qos[claimant_qos].preempts.contains(&victim_qos)
+                            })
                 }
             }
     }
 
-    /// Of the jobs that can be preempted, those with the lowest of this go first.
+    /// Among the preemptable jobs, those with the lowest rank are preempted first.
     pub fn victim_rank(&self, class: &Class) -> u32 {
         match self.config.preemption {
             Preemption::ByQos => class.qos.map_or(0, |qos| self.config.qos[qos].priority),

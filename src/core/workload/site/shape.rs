@@ -1,4 +1,5 @@
-//! What a job needs of the nodes, and what it gets of each.
+//! These types describe the resources that a job needs, and the resources that it holds on each
+//! node. The scheduler uses them to test whether a job fits.
 
 use std::ops::{Add, Sub};
 use std::sync::Arc;
@@ -12,12 +13,12 @@ pub struct Amounts {
     pub cpus: u32,
     pub memory: u32,
     pub gpus: u32,
-    /// By [`Node::slots`].
+    /// The count for each of [`Node::slots`].
     pub slots: SlotCounts,
 }
 
 impl Amounts {
-    /// What is left of these after `used`, which may be more.
+    /// Subtracts `used`, stopping at zero for each resource.
     pub fn without(self, used: Self) -> Self {
         Self {
             cpus: self.cpus.saturating_sub(used.cpus),
@@ -27,7 +28,7 @@ impl Amounts {
         }
     }
 
-    /// The size of a node, as in "32 CPUs, 128 GB".
+    /// Describes the size of a node, as in "32 CPUs, 128 GB".
     pub fn described(self) -> String {
         let memory =
             (self.memory >= 512).then(|| format!(", {:.0} GB", f64::from(self.memory) / 1024.0));
@@ -40,7 +41,8 @@ impl Amounts {
         )
     }
 
-    /// 256 TiB, so that sums on one node stay within 32 bits.
+    /// The most memory that a node can have. It is 256 TiB, so that sums on one node fit in 32
+    /// bits.
     pub const MOST_MEMORY: u32 = 1 << 28;
 }
 
@@ -107,54 +109,54 @@ impl std::iter::Sum for Totals {
     }
 }
 
-/// What a running job holds of one node.
+/// The resources that a running job holds on one node.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Share {
     pub node: u32,
     pub amounts: Amounts,
 }
 
-/// All that a job asks for. Jobs that ask for the same have the same shape.
+/// Everything that a job requests. Jobs with identical requests share one shape.
 #[derive(Debug, Clone)]
 pub struct Shape {
-    /// One, or one for each component of a heterogeneous job.
+    /// An ordinary job has one part. A heterogeneous job has one for each component.
     pub parts: Vec<Part>,
-    /// What it is accounted for, which on whole nodes is more than its parts need.
+    /// The resources that the job is charged for. With whole nodes, this can exceed what it needs.
     pub totals: Totals,
-    /// The CPUs and the nodes that count in its size factor.
+    /// The requested CPUs and nodes, which the size factor of the priority uses.
     pub asked_cpus: u64,
     pub asked_nodes: u64,
-    /// Its other resources, by Slurm's names such as `license/solver`.
+    /// The job's other resources, under Slurm's names such as `license/solver`.
     pub counted: Vec<(String, u64)>,
-    /// In lower case; empty for any.
+    /// The GPU type in lower case. An empty string means any type.
     pub gpu_type: String,
     pub billing: f64,
-    /// What its resources add to a priority.
+    /// The priority points that the job's resources contribute.
     pub points: f64,
-    /// The name of the reservation that it runs in.
+    /// The number of the name of the job's reservation, in `Calendar::names`.
     pub reservation: Option<u32>,
 }
 
-/// Exactly so many nodes, with the GPUs spread evenly, the CPUs in any split, and memory in step
-/// with the CPUs.
+/// A request for exactly `nodes` nodes. The GPUs are spread evenly over them, the CPUs may be split
+/// in any way, and the memory is split in proportion to the CPUs.
 #[derive(Debug, Clone)]
 pub struct Part {
     pub nodes: u32,
     pub cpus: u32,
-    /// 0 where memory does not count.
+    /// The total megabytes, or 0 if the scheduler does not count memory.
     pub memory: u64,
     pub gpus: u32,
-    /// The devices that it needs on each node, those of a type first.
+    /// The devices needed on each node. Requests for a specific type come first.
     pub needs: Arc<[Gres]>,
     pub is_whole: bool,
     pub partition: usize,
-    /// The features that it asks for, as Slurm writes them.
+    /// The required node features, in Slurm's syntax.
     pub constraint: Arc<str>,
-    /// Whether some node of its partition lacks those features.
+    /// Whether some node of the partition lacks those features.
     pub is_constrained: bool,
-    /// The nodes of its partition that have its features, and could hold a share of it.
+    /// The nodes of the partition that have those features, and could hold a share of this part.
     pub eligible: Arc<NodeSet>,
-    /// The least that a node must have free, given what the others could hold.
+    /// The least that each node must have free, given the most that the other nodes could hold.
     pub least: Amounts,
 }
 
@@ -163,7 +165,8 @@ impl Part {
         (self.memory.saturating_mul(cpus.into()) / u64::from(self.cpus)).min(u32::MAX.into()) as u32
     }
 
-    /// Whether the node can take a share. One without slots that is `eligible` has the right GPUs.
+    /// Whether the node can take a share of this part. GPU types are not checked on a node without
+    /// slots, because such a node is only `eligible` if it has the right type.
     #[inline]
     pub fn suits(&self, free: Amounts, node: &Node) -> bool {
         free.cpus >= self.least.cpus
@@ -174,7 +177,8 @@ impl Part {
                 || devices::take(&node.slots, free.slots, &self.needs, self.least.gpus).is_some())
     }
 
-    /// The free CPUs of a node that suits, as far as its memory goes with them.
+    /// Returns how many free CPUs of a suitable node this part can use, given the free memory
+    /// there.
     #[inline]
     pub fn room(&self, free: Amounts) -> u32 {
         let backed = u64::from(free.memory) * u64::from(self.cpus);
@@ -185,7 +189,8 @@ impl Part {
         }
     }
 
-    /// Whether some of the nodes with these rooms can hold all of it. Reorders them.
+    /// Whether the best `nodes` nodes have enough CPUs together. `rooms` holds the result of `room`
+    /// for each candidate node, and is reordered.
     pub fn fits_in(&self, rooms: &mut [u32]) -> bool {
         let Some(spare) = rooms.len().checked_sub(self.nodes as usize) else {
             return false;

@@ -1,4 +1,6 @@
-//! The limits of QOS and associations, and which of them hold for a job.
+//! Slurm limits the trackable resources (TRES) that the jobs of a QOS or an association may use. A
+//! `TresLimit` is one such limit as it is configured. A `LimitCounter` applies it to one set of
+//! jobs, such as those of one user, and the scheduler keeps a count for each.
 
 use std::fmt;
 use std::str::FromStr;
@@ -12,16 +14,16 @@ use crate::core::error::quoted;
 use crate::core::keyword::serde_as_text;
 use crate::core::workload::time::Millis;
 
-/// Something that Slurm counts.
+/// A resource that Slurm can count and limit.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Tres {
     Jobs,
-    /// The tokens of a pool. On nodes, those are CPUs.
+    /// The tokens of a pool. On a cluster of nodes, tokens are CPUs.
     Tokens,
     Cpu,
     Memory,
     Node,
-    /// Of this type, or of any if that is empty.
+    /// GPUs of this type, or of any type if the string is empty.
     Gpu(String),
     Billing,
     /// A licence or another generic resource, by Slurm's name such as `gres/shard`.
@@ -65,7 +67,7 @@ impl fmt::Display for Tres {
 serde_as_text!(Tres);
 
 impl Tres {
-    /// By its name in Slurm. `None` for a resource that the simulation does not count.
+    /// Parses Slurm's name for a resource. Returns `None` if the simulator does not count it.
     pub fn named(name: &str) -> Option<Self> {
         Some(match name.trim().to_lowercase().as_str() {
             "cpu" => Self::Cpu,
@@ -90,7 +92,7 @@ impl Tres {
             Self::Gpu(kind) if kind.is_empty() || kind == gpu_type => totals.gpus,
             Self::Counted(name) => counted
                 .iter()
-                .filter(|(own, _)| own == name)
+                .filter(|(resource, _)| resource == name)
                 .map(|(_, count)| count)
                 .sum(),
             Self::Gpu(_) | Self::Billing => 0,
@@ -103,11 +105,11 @@ impl Tres {
 #[serde(rename_all = "kebab-case")]
 pub enum Scope {
     Group,
-    /// The whole group's, times the minutes that are left of their limits.
+    /// Counts the whole group's resources, multiplied by the minutes left of each job's time limit.
     GroupMinutes,
     User,
     Account,
-    /// One user's waiting jobs that gain age.
+    /// Counts one user's waiting jobs that accrue age.
     Accrual,
 }
 
@@ -129,17 +131,17 @@ pub struct Qos {
     pub usage_factor: f64,
     pub is_usage_factor_safe: bool,
     pub limit_factor: Option<f64>,
-    /// Set if its limits on resources are percentages.
+    /// Whether the resource limits are percentages.
     pub is_relative: bool,
     pub longest_limit: Option<Millis>,
-    /// Set if its jobs may ask for more time than their partition allows.
+    /// Whether jobs of this QOS may request more time than their partition allows.
     pub overrides_longest_limit: bool,
     pub overrides_partition: bool,
     pub may_reserve: bool,
-    /// Positions among the site's QOS.
+    /// The positions in `SiteConfig::qos` of the QOS whose jobs this one may preempt.
     pub preempts: Vec<usize>,
-    /// Whether it has a mode of its own; and then whether that requeues or cancels, unless it is
-    /// off.
+    /// `None` means that the cluster's mode applies, and `Some(None)` that preemption is off.
+    /// `Some(Some(true))` requeues a preempted job, and `Some(Some(false))` cancels it.
     pub preempt_mode: Option<Option<bool>>,
     pub grace: Millis,
     pub tres_limits: Vec<TresLimit>,
@@ -147,7 +149,7 @@ pub struct Qos {
 
 #[derive(Debug, Clone, Default)]
 pub struct Association {
-    /// `None` for the root.
+    /// The position of the parent association, or `None` for the root.
     pub parent: Option<usize>,
     pub priority: Option<u32>,
     pub tres_limits: Vec<TresLimit>,
@@ -156,13 +158,14 @@ pub struct Association {
 #[derive(Debug, Clone, Default)]
 pub struct Associations {
     pub all: Vec<Association>,
-    /// By account and user in lower case, and partition. An account's own has neither of the last
-    /// two.
+    /// Positions in `all`, keyed by lower-case account, lower-case user and partition. The
+    /// association of an account itself has an empty user and partition.
     pub named: FxHashMap<[String; 3], usize>,
 }
 
 impl Associations {
-    /// The job's association if that is listed, and those above it.
+    /// Returns the user's association, if it is listed, and the chain of associations that apply to
+    /// the job, from the most specific one up to the root.
     pub fn lineage(
         &self,
         account: &str,
@@ -178,14 +181,14 @@ impl Associations {
                 ])
                 .copied()
         };
-        let own = find(account, user, partition)
+        let of_user = find(account, user, partition)
             .or_else(|| find(account, user, ""))
             .filter(|_| !user.is_empty());
-        let first = own
+        let first = of_user
             .or_else(|| find(account, "", ""))
             .or_else(|| find("root", "", ""));
         (
-            own,
+            of_user,
             std::iter::successors(first, |&at| self.all[at].parent).collect(),
         )
     }
@@ -205,22 +208,23 @@ impl Setter {
     }
 }
 
-/// Where a cap comes from, and whose jobs it counts.
+/// Identifies a limit counter by the limit that it enforces and the jobs that it counts.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct LimitCounterKey {
     pub setter: Setter,
-    /// The position of the ceiling among those of its setter.
+    /// The position of the TRES limit among those of its setter.
     pub place: usize,
+    /// The user or account whose jobs are counted. It is empty for a group limit.
     pub member: String,
 }
 
-/// One limit on one set of jobs. Each has a count of its own.
+/// One limit applied to one set of jobs. The scheduler keeps a separate count for each.
 #[derive(Debug, Clone)]
 pub struct LimitCounter {
-    /// `None` for the throttle of an array, and for a licence.
+    /// This is `None` for an array throttle and for a licence.
     pub key: Option<LimitCounterKey>,
     pub tres_limit: TresLimit,
-    /// What `squeue` shows for a job that it holds back.
+    /// The reason that `squeue` shows for a job that this limit holds back.
     pub reason: &'static str,
 }
 
@@ -239,7 +243,7 @@ impl LimitCounter {
         }
     }
 
-    /// The limit for a job of this class.
+    /// Returns the limit for a job of this class, after applying the class's limit factor.
     #[inline]
     pub fn most_for(&self, class: &Class) -> u64 {
         let TresLimit { scope, tres, most } = &self.tres_limit;
@@ -258,7 +262,7 @@ impl LimitCounter {
         }
     }
 
-    /// What a running job counts towards it.
+    /// Returns the amount that a running job adds to the count.
     #[inline]
     pub fn charge(&self, shape: &Shape, class: &Class) -> u64 {
         match self.tres_limit.scope {
@@ -267,7 +271,7 @@ impl LimitCounter {
         }
     }
 
-    /// What a waiting job must find room for.
+    /// Returns the amount that must fit under the limit before a waiting job can start.
     #[inline]
     pub fn claim(&self, shape: &Shape, class: &Class) -> u64 {
         if class.is_usage_factor_safe {
@@ -289,7 +293,7 @@ impl LimitCounter {
         }
     }
 
-    /// Whether this is Slurm's word for a kind of limit that a cap can be.
+    /// Whether `word` is Slurm's reason code for a kind of limit that a limit counter can enforce.
     pub fn is_reason(word: &str) -> bool {
         let scopes = [
             Scope::Group,
@@ -306,7 +310,8 @@ impl LimitCounter {
                 .any(|known| known == word)
     }
 
-    /// Slurm's words for limits on jobs, CPUs, memory, nodes, generic resources and billing.
+    /// Returns Slurm's reason codes for limits on jobs, CPUs, memory, nodes, generic resources and
+    /// billing, in that order. A `-` means that there is no such code.
     fn reasons(is_of_qos: bool, scope: Scope) -> &'static str {
         match (is_of_qos, scope) {
             (true, Scope::Group) => {
@@ -370,7 +375,7 @@ impl LimitCounter {
         }
     }
 
-    /// Jobs that share a node count it once.
+    /// Whether a node counts only once when several jobs share it.
     pub fn counts_distinct_nodes(&self) -> bool {
         self.tres_limit.tres == Tres::Node && self.tres_limit.scope != Scope::GroupMinutes
     }
