@@ -1,6 +1,6 @@
-//! What a missing time stands for. Tables of jobs apply these rules, and exported files are
-//! generated from them. A waiting job has the same ones in [`Request::declared_estimate`] and
-//! [`Request::limit_or_estimate`].
+//! These rules say what replaces a missing time. Tables of jobs apply them, and exported files are
+//! generated from them. For a waiting job, [`Request::declared_estimate`] and
+//! [`Request::limit_or_estimate`] apply the same rules.
 //!
 //! [`Request::declared_estimate`]: crate::core::workload::Request::declared_estimate
 //! [`Request::limit_or_estimate`]: crate::core::workload::Request::limit_or_estimate
@@ -11,13 +11,13 @@ use crate::core::workload::DEFAULT_ESTIMATE;
 use crate::core::workload::time::seconds;
 
 impl Input {
-    /// Whether a time of 0 is a value. Otherwise it means that there is none, as it does in logs.
-    /// A job that has outrun its estimate has 0 left.
+    /// Whether 0 is a real value for this time. Otherwise 0 means missing, as it does in logs. The
+    /// remaining time is 0 for a job that has outrun its estimate.
     pub fn can_be_zero(self) -> bool {
         matches!(self, Self::Waiting | Self::Remaining | Self::Submit)
     }
 
-    /// If this time is missing, the first of these that is above 0 takes its place.
+    /// If this time is missing, the first of the returned inputs that is above 0 replaces it.
     pub fn substitutes(self) -> &'static [Self] {
         match self {
             Self::Remaining => &[Self::Estimate, Self::Limit],
@@ -27,7 +27,7 @@ impl Input {
         }
     }
 
-    /// The seconds that it is taken as if none of those is given either.
+    /// Returns the seconds to use if this time and all its substitutes are missing.
     pub fn last_resort(self) -> f64 {
         if self.substitutes().is_empty() {
             0.0
@@ -40,12 +40,12 @@ impl Input {
 /// Replaces each time that is NaN or out of range.
 pub fn fill_gaps(given: [f64; Input::COUNT]) -> [f64; Input::COUNT] {
     Input::ALL.map(|input| {
-        let own = input.of(&given);
-        if !input.is_time() || (own == 0.0 && input.can_be_zero()) {
-            return own;
+        let value = input.of(&given);
+        if !input.is_time() || (value == 0.0 && input.can_be_zero()) {
+            return value;
         }
         let substitutes = input.substitutes().iter().map(|other| other.of(&given));
-        let time = [own]
+        let time = [value]
             .into_iter()
             .chain(substitutes)
             .find(|&time| time > 0.0);

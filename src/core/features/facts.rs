@@ -1,4 +1,5 @@
-//! From a waiting job to its inputs, in a replay, in a service and on a live cluster.
+//! This module computes the inputs of a waiting job. Replays, services and live clusters all use
+//! it.
 
 use std::sync::Arc;
 
@@ -9,10 +10,10 @@ use crate::core::stats::Interval;
 use crate::core::workload::time::{Millis, seconds};
 use crate::core::workload::{ExtraColumn, Request};
 
-/// What a scorer may know of a job at one moment. Times are seconds.
+/// What a model may know about a job at one moment. Times are in seconds.
 #[derive(Debug, Clone, Copy)]
 struct Facts<'r> {
-    /// Gives the importance and the flags.
+    /// The request provides the importance and the flags.
     request: &'r Request,
     tokens: u32,
     quota: f64,
@@ -22,12 +23,12 @@ struct Facts<'r> {
     remaining: f64,
     /// The limit, or else the declared estimate.
     limit: f64,
-    /// From the first submission.
+    /// The submission time, counted from the first submission.
     submit: f64,
 }
 
 impl<'r> Facts<'r> {
-    /// With the wait as it is, or was, at `time`.
+    /// Collects a job's facts, with its wait measured at `time`.
     #[inline]
     fn of_job(job: &'r Job, cluster: &Cluster, time: Millis) -> Self {
         let request = &job.request;
@@ -44,7 +45,7 @@ impl<'r> Facts<'r> {
         }
     }
 
-    /// In the order of [`Input`].
+    /// Returns the facts in the order of [`Input`].
     #[inline]
     fn inputs(&self) -> [f64; Input::COUNT] {
         [
@@ -65,7 +66,8 @@ impl<'r> Facts<'r> {
     }
 }
 
-/// Waiting jobs that are `like` one of them in all but these sizes and times.
+/// The range of sizes and times in a group of waiting jobs. In every other respect, all the jobs
+/// are identical to `like`.
 pub struct Extent<'j> {
     pub like: &'j Job,
     pub tokens: Interval<u32>,
@@ -84,7 +86,7 @@ impl Extent<'_> {
         }
     }
 
-    /// The least and the most of each input, now.
+    /// Returns the smallest and the largest value of each input at the current time.
     pub fn inputs(&self, cluster: &Cluster) -> Interval<[f64; Input::COUNT]> {
         let (like, remaining) = (
             Facts::of_job(self.like, cluster, cluster.now),
@@ -110,10 +112,10 @@ impl Extent<'_> {
     }
 }
 
-/// Makes the inputs of waiting jobs, into one buffer.
+/// Computes the inputs of waiting jobs, reusing one buffer.
 #[derive(Clone)]
 pub struct InputReader {
-    /// Each extra's position in the catalog, and its input for each distinct cell.
+    /// For each extra column, its position in the catalog and its input for each distinct cell.
     extras: Arc<[(usize, Vec<f64>)]>,
     inputs: Vec<f64>,
 }
@@ -139,13 +141,13 @@ impl InputReader {
         })
     }
 
-    /// With the wait as it is, or was, at `time`.
+    /// Returns the job's row of inputs, with its wait measured at `time`.
     #[inline]
     pub fn read(&mut self, job: &Job, cluster: &Cluster, time: Millis) -> &mut [f64] {
-        let (builtin, own) = self.inputs.split_at_mut(Input::COUNT);
+        let (builtin, extra_inputs) = self.inputs.split_at_mut(Input::COUNT);
         builtin.copy_from_slice(&Facts::of_job(job, cluster, time).inputs());
         let (catalog, row) = (&cluster.catalog, job.request.row);
-        for (input, (column, values)) in own.iter_mut().zip(self.extras.iter()) {
+        for (input, (column, values)) in extra_inputs.iter_mut().zip(self.extras.iter()) {
             *input = match catalog.live_extras.get(&row) {
                 Some(given) => given[*column].unwrap_or(f64::NAN),
                 None => values[catalog.extras[*column].cells[row as usize] as usize],

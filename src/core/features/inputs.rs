@@ -1,4 +1,5 @@
-//! The plain facts about a job that any scorer starts from.
+//! The inputs are the basic facts about a job that every kind of model reads. A job is a row of
+//! numbers, with the built-in inputs first and the user's extra columns after them.
 
 use serde::{Deserialize, Serialize};
 
@@ -6,11 +7,11 @@ use crate::core::error::quoted;
 use crate::core::workload::time::Millis;
 use crate::core::workload::{ExtraColumn, Level, Request};
 
-/// A position in a job's row of inputs. The user's own columns follow these. Times are seconds.
+/// A built-in input. Its discriminant is its position in a job's row. Times are in seconds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Input {
-    /// NaN where missing; likewise `Y`.
+    /// X and Y are NaN where they are missing.
     X,
     Y,
     MayYieldOthers,
@@ -18,7 +19,7 @@ pub enum Input {
     Tokens,
     Quota,
     Waiting,
-    /// The estimate less the time already run.
+    /// The estimate minus the time that the job has already run.
     Remaining,
     Full,
     Sla,
@@ -59,7 +60,7 @@ impl Input {
         Self::Sla,
     ];
 
-    /// The name of the feature that is made of it.
+    /// Returns the name of the feature that is derived from this input.
     pub fn name(self) -> &'static str {
         match self {
             Self::X => "x",
@@ -97,29 +98,29 @@ impl Input {
     }
 }
 
-/// X or Y as 0, 1, 2 for two or more, and 3 for missing.
+/// Groups a level of X or Y: 0 and 1 stay, 2 or more becomes 2, and a missing level becomes 3.
 #[inline]
 pub fn level_group(level: f64) -> f64 {
     if level.is_nan() { 3.0 } else { level.min(2.0) }
 }
 
-/// What a command wants from a job table.
+/// What a command needs from a table of jobs.
 #[derive(Debug, Clone, Default)]
 pub struct Needs {
-    /// The inputs that will be used. Their absence is an error or a warning.
+    /// The inputs that will be used. A table that lacks one causes an error or a warning.
     pub inputs: Vec<Input>,
-    /// A category with no levels yet takes them from the table.
+    /// The extra columns. A category that has no levels yet takes them from the table.
     pub extras: Vec<Extra>,
     pub labels: bool,
-    /// Whether an empty cell stays missing, in place of its field's default.
+    /// Whether an empty cell stays missing, instead of getting its field's default.
     pub keeps_gaps: bool,
     pub no_gaps: RefusedGaps,
-    /// Set if a guard reads the cluster's capacity, or the peak backlog: what it assumes without
-    /// one.
+    /// `capacity` and `backlog` are set if a guard reads the cluster's capacity or peak backlog.
+    /// Each holds the value that the guard assumes if the table gives none.
     pub capacity: Option<u32>,
     pub backlog: Option<Millis>,
-    /// Headers whose bare numbers are minutes, since a model from elsewhere has a feature of that
-    /// name.
+    /// The headers under which a number without a unit means minutes, because an imported model has
+    /// a feature of that name in minutes.
     pub in_minutes: Vec<(&'static str, Input)>,
 }
 
@@ -128,7 +129,8 @@ pub struct Needs {
 pub struct RefusedGaps(pub Vec<(usize, String)>);
 
 impl RefusedGaps {
-    /// Why a job cannot be scored, if it cannot. `is_missing` is asked of positions in its inputs.
+    /// Explains why a job cannot be scored, if it cannot. `is_missing` takes a position in the
+    /// job's row of inputs.
     pub fn problem(&self, is_missing: impl Fn(usize) -> bool) -> Option<String> {
         let (_, name) = self.0.iter().find(|(position, _)| is_missing(*position))?;
         Some(format!(
@@ -139,8 +141,8 @@ impl RefusedGaps {
         ))
     }
 
-    /// The same for a job as it is submitted. `extra` gives the input of one of the model's
-    /// columns.
+    /// Works like `problem`, for a submitted job. `extra` gives the value of each of the model's
+    /// extra columns.
     pub fn problem_of(&self, job: &Request, extra: impl Fn(usize) -> f64) -> Option<String> {
         self.problem(|position| match Input::ALL.get(position) {
             Some(Input::X) => job.x == Level::MISSING,
@@ -151,19 +153,20 @@ impl RefusedGaps {
     }
 }
 
-/// A column of the user's own that a scorer needs.
+/// An additional column of the user's table that a model needs.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Extra {
     pub column: String,
-    /// For a category, the values that the scorer tells apart. `None` for a number.
+    /// For a category, the values that the model distinguishes. It is `None` for a numeric column.
     pub levels: Option<Vec<String>>,
-    /// Trained models have their levels in lower case. Imported ones tell `Ann` from `ann`.
+    /// Trained models store their levels in lower case. Imported models distinguish `Ann` from
+    /// `ann`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub keeps_case: bool,
 }
 
 impl Extra {
-    /// The form in which readers are asked for the columns.
+    /// Lists the columns as the table readers expect them: each name, and whether it is numeric.
     pub fn wanted(extras: &[Self]) -> Vec<(String, bool)> {
         extras
             .iter()
@@ -171,7 +174,8 @@ impl Extra {
             .collect()
     }
 
-    /// The input for each distinct cell: its number or the position of its level, else NaN.
+    /// Returns the input for each distinct cell: its number, the position of its level, or else
+    /// NaN.
     pub fn values(&self, column: &ExtraColumn) -> Vec<f64> {
         if self.levels.is_none() {
             return column.numbers.clone();
@@ -182,17 +186,22 @@ impl Extra {
             .collect()
     }
 
-    /// The position of a cell's level, or NaN. A number or a flag that is spelled otherwise than
-    /// its level still finds it, since a frame keeps no spellings.
+    /// Returns the position of a cell's level, or NaN. A number or a flag matches its level even if
+    /// it is spelled differently, because a data frame does not preserve spellings.
     pub fn position(&self, text: &str, folded: &str, number: f64) -> f64 {
         let levels = self.levels.as_deref().unwrap_or_default();
         let spelling = if self.keeps_case { text } else { folded };
         let has_same_value =
             |level: &String| level.parse() == Ok(number) || level.eq_ignore_ascii_case(text);
-        let by_value = || (!number.is_nan()).then(|| levels.iter().position(has_same_value))?;
-        levels
-            .iter()
-            .position(|level| level == spelling)
+        let by_value = || {
+            if number.is_nan() {
+                None
+            } else {
+                levels.iter().position(has_same_value)
+            }
+        };
+        let by_spelling = levels.iter().position(|level| level == spelling);
+        by_spelling
             .or_else(by_value)
             .map_or(f64::NAN, |at| at as f64)
     }

@@ -1,5 +1,9 @@
-//! A job to named numbers. Training, prediction, replay and live use all take this one path:
-//! a job or a row of a table gives its [`Input`]s, and a [`Schema`] encodes those as columns.
+//! This module turns a job into the numbers that a model reads. Training, prediction, replays and
+//! live use all take the same path: a job or a table row gives a row of [`Input`]s, and a
+//! [`Schema`] encodes those as columns.
+//!
+//! `inputs` defines the inputs, `facts` computes them for a waiting job, `defaults` fills in
+//! missing times, and `schema` holds the features and their encodings.
 
 mod defaults;
 mod facts;

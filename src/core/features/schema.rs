@@ -1,4 +1,6 @@
-//! Features, and their encoding as the columns that a learner sees.
+//! A feature is a value that is derived from a job's inputs, and a `Schema` lists the features of a
+//! model. The schema encodes each feature as one or more of the numeric columns that trees split
+//! on.
 
 use std::num::NonZeroU32;
 
@@ -18,7 +20,7 @@ pub enum Direction {
 }
 
 impl Direction {
-    /// +1 where the number should rise, -1 where it should fall.
+    /// Returns +1 if the priority number should rise, -1 if it should fall, and 0 if it is free.
     pub fn sign(self) -> i8 {
         match self {
             Self::MoreUrgent => -1,
@@ -35,13 +37,13 @@ pub enum Origin {
     Builtin(Input),
     /// A position among the schema's extras.
     Extra(usize),
-    /// As a model from elsewhere was given it: X and Y as they are, and a time in units of so many
-    /// seconds.
+    /// An input as an imported model expects it. X and Y are not grouped, and a time is in units of
+    /// the given number of seconds.
     Raw(Input, NonZeroU32),
 }
 
 impl Origin {
-    /// The value at this position of a row, as it is.
+    /// Returns the origin that reads this position of a row without changing the value.
     pub fn at(position: usize) -> Self {
         match Input::ALL.get(position) {
             Some(&input) => Self::Raw(input, NonZeroU32::MIN),
@@ -60,7 +62,8 @@ impl Origin {
         Input::ALL.get(self.position()).copied()
     }
 
-    /// Inputs per unit in which users see the value: times are shown in minutes.
+    /// Returns the divisor from the input's unit to the unit that users see, such as 60 for a time
+    /// that is shown in minutes.
     pub fn scale(self) -> f64 {
         match self {
             Self::Builtin(Input::Waiting | Input::Remaining) => 60.0,
@@ -83,7 +86,7 @@ impl Origin {
         }
     }
 
-    /// Makes [`Self::value`] give `value`.
+    /// Changes `inputs` so that [`Self::value`] returns `value`.
     pub fn set(self, inputs: &mut [f64], value: f64) {
         inputs[self.position()] = if self.is_level() && value >= 3.0 {
             f64::NAN
@@ -99,14 +102,14 @@ impl Origin {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Encoding {
-    /// One column for each of so many values.
+    /// One column for each of the given number of values.
     OneHot(usize),
     Log1p,
-    /// As it is; a missing number goes below every other.
+    /// The value is unchanged. A missing value is encoded below every number.
     Plain,
-    /// For trees from elsewhere, in which each split has its own side for a missing number. It goes
-    /// below every other in one column, and above in the next. Then comes a column for each of
-    /// the feature's codes.
+    /// This is for imported trees, in which each split chooses the side for a missing value. A
+    /// missing value is encoded below every number in the first column, and above every number in
+    /// the second. One more column follows for each of the feature's `codes`.
     Gapped,
 }
 
@@ -114,23 +117,23 @@ pub enum Encoding {
 pub struct Feature {
     pub name: String,
     pub origin: Origin,
-    /// Makes the feature a ratio.
+    /// If this is set, the feature is the ratio of `origin` to it.
     pub divisor: Option<Origin>,
     pub encoding: Encoding,
     pub direction: Direction,
     /// The least and the greatest value in training.
     pub range: Option<(f64, f64)>,
-    /// The values that a gapped feature is tested to equal.
+    /// The values that the trees compare a `Gapped` feature with for equality.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub codes: Vec<f64>,
-    /// Set if the trees came from a file that does not say where they send a missing value.
+    /// Whether the trees came from a file that does not say where they send a missing value.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub refuses_gaps: bool,
 }
 
-/// Keeps sums of two values, and so the midpoints between them, finite.
+/// Values are clamped to this size, so that the sum and the midpoint of any two stay finite.
 pub const LARGEST: f64 = 1e300;
-/// A threshold between a missing value that goes first and every number.
+/// A threshold that separates a missing value, when it is encoded lowest, from every number.
 pub const ONLY_MISSING: f64 = -1.5 * LARGEST;
 
 impl Feature {
@@ -147,7 +150,7 @@ impl Feature {
         }
     }
 
-    /// The value as users see it, before encoding.
+    /// Returns the value as users see it, before encoding.
     #[inline]
     pub fn value(&self, inputs: &[f64]) -> f64 {
         let value = self.origin.value(inputs);
@@ -158,7 +161,7 @@ impl Feature {
         }
     }
 
-    /// The column of a feature that is not one-hot.
+    /// Encodes a value of a feature that is not one-hot.
     #[inline]
     pub fn encoded(&self, value: f64) -> f64 {
         match self.encoding {
@@ -176,8 +179,8 @@ impl Feature {
         }
     }
 
-    /// The value for which one of its columns is 1 and else 0; `None` for a column that rises with
-    /// the value.
+    /// If this column of the feature is a 0/1 indicator, returns the value that it indicates.
+    /// Returns `None` for a column that rises with the value.
     #[inline]
     pub fn marked_by(&self, column: usize) -> Option<f64> {
         match self.encoding {
@@ -249,7 +252,7 @@ pub struct Schema {
 }
 
 impl Schema {
-    /// The ten features of the product, in the order of [`Input`].
+    /// Returns the ten standard features, in the order of [`Input`].
     pub fn standard() -> Self {
         use Direction::{LessUrgent, MoreUrgent};
         use Encoding::{Log1p, OneHot, Plain};
@@ -289,14 +292,14 @@ impl Schema {
             .all(|feature| exists(feature.origin) && feature.divisor.is_none_or(exists))
     }
 
-    /// Whether the trees come from elsewhere, and have their own way with missing values.
+    /// Whether the trees were imported, and so handle missing values themselves.
     pub fn is_foreign(&self) -> bool {
         self.features
             .iter()
             .any(|feature| feature.encoding == Encoding::Gapped)
     }
 
-    /// The feature behind each column.
+    /// Returns the index of the feature that each column belongs to.
     pub fn owners(&self) -> Vec<usize> {
         self.features
             .iter()
@@ -315,7 +318,7 @@ impl Schema {
                     (0..values).for_each(|hot| columns[at + hot] = f64::from(value == hot as f64))
                 }
                 Encoding::Gapped => (0..feature.width())
-                    .for_each(|own| columns[at + own] = feature.column(own, value)),
+                    .for_each(|offset| columns[at + offset] = feature.column(offset, value)),
                 _ => columns[at] = feature.encoded(value),
             }
             at += feature.width();
@@ -344,7 +347,7 @@ impl Schema {
         }
     }
 
-    /// A name for each column, such as `x = 0` or `log1p(tokens)`.
+    /// Returns a name for each column, such as `x = 0` or `log1p(tokens)`.
     #[cfg(feature = "python")]
     pub fn column_names(&self) -> Vec<String> {
         let names_of = |feature: &Feature| -> Vec<String> {
@@ -358,7 +361,7 @@ impl Schema {
         self.features.iter().flat_map(names_of).collect()
     }
 
-    /// A value of a feature, for people to read.
+    /// Formats a value of a feature for people to read.
     pub fn show(&self, feature: &Feature, value: f64) -> String {
         let levels = match feature.origin {
             Origin::Extra(extra) if feature.divisor.is_none() => self.extras[extra].levels.as_ref(),
@@ -381,7 +384,7 @@ impl Schema {
     }
 }
 
-/// How many of the rows given to a model lay outside its training range, where it is flat.
+/// Counts the rows given to a model that lay outside its training range, where its score is flat.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct RangeCount {
     pub inputs: u64,
@@ -390,15 +393,16 @@ pub struct RangeCount {
 }
 
 impl RangeCount {
+    /// Adds the counts of `other` to these.
     pub fn take_up(&mut self, other: Self) {
         (self.inputs, self.outside) = (self.inputs + other.inputs, self.outside + other.outside);
-        other
-            .by_feature
-            .into_iter()
-            .for_each(|(name, count)| *self.by_feature.entry(name).or_default() += count);
+        for (name, count) in other.by_feature {
+            *self.by_feature.entry(name).or_default() += count;
+        }
     }
 
-    /// A model that `keeps_aging` is not flat at any wait.
+    /// Counts one row. If `keeps_aging` is set, the score is not flat at any wait, so the wait is
+    /// never outside the range.
     #[inline]
     pub fn add(&mut self, schema: &Schema, inputs: &[f64], keeps_aging: bool) {
         let mut is_outside = false;

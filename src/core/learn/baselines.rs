@@ -1,4 +1,5 @@
-//! Linear, ridge and lasso regression, to set beside the trees.
+//! This module fits linear, ridge and lasso regression, so that their errors can be compared with
+//! those of the trees.
 
 use linfa::Dataset;
 use linfa::traits::{Fit, Predict};
@@ -72,8 +73,8 @@ impl Baseline {
     }
 }
 
-/// Scales the columns, and drops those that earlier ones determine: one-hot columns always hold one
-/// such.
+/// Standardises the columns, and drops any column that is linearly dependent on earlier ones. The
+/// columns of a one-hot feature always include such a column.
 struct Standardiser {
     /// Each kept column with its mean and standard deviation.
     columns: Vec<(usize, f64, f64)>,

@@ -1,8 +1,9 @@
-//! The training columns, sorted once for all trees. Distinct values are never merged.
+//! This module sorts the training columns once for all trees. Distinct values are never merged into
+//! bins, so splits are exact.
 
 use ndarray::ArrayView2;
 
-/// A row's place in one column's order.
+/// One row's entry in a sorted column.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Item {
     pub row: u32,
@@ -16,18 +17,18 @@ pub struct SortedColumn {
     pub values: Vec<f64>,
 }
 
-/// A column with two values. It needs no order, only a bit for each row.
+/// A column with only two distinct values. It needs no sorting, just one bit for each row.
 pub struct BinaryColumn {
     pub column: usize,
     pub threshold: f64,
 }
 
-/// Constant columns appear in neither list.
+/// The training columns, each either sorted or binary. A constant column is in neither list.
 pub struct Columns {
     pub width: usize,
     pub sorted: Vec<SortedColumn>,
     pub binary: Vec<BinaryColumn>,
-    /// For each row, which binary columns hold their higher value.
+    /// For each row, a bit mask of the binary columns in which the row has the higher value.
     pub bits: Vec<u64>,
 }
 
@@ -76,7 +77,7 @@ impl Columns {
     }
 }
 
-/// A threshold that `low` does not exceed and `high` does, even if they are neighbouring floats.
+/// Returns a threshold that `high` exceeds and `low` does not, even if they are adjacent floats.
 pub fn between(low: f64, high: f64) -> f64 {
     Some(low / 2.0 + high / 2.0)
         .filter(|middle| (low..high).contains(middle))

@@ -1,4 +1,5 @@
-//! Fitted trees in one flat array, and prediction from them.
+//! An `Ensemble` stores fitted trees in one flat array of nodes, and predicts from them. Replays
+//! score jobs very often, so prediction walks down several trees or rows at once.
 
 use linfa::traits::PredictInplace;
 use ndarray::{Array1, ArrayBase, ArrayView2, Data, Ix2};
@@ -6,13 +7,14 @@ use rayon::prelude::*;
 
 use crate::core::{caller, limits};
 
-/// A split or a leaf. A leaf points to itself and reads slot 0 of the row, which holds NaN, so
-/// that many walks can take their steps together without a branch.
+/// A split or a leaf. A leaf points to itself and reads slot 0 of the row, which holds NaN. A walk
+/// that has reached a leaf therefore stays there, and many walks can step together without a
+/// branch.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Node {
     /// A split's threshold, or a leaf's prediction.
     pub value: f64,
-    /// The child for values up to the threshold; the other follows it.
+    /// The child for values up to the threshold. The other child is at the next position.
     pub left: u32,
     /// The low byte is the column plus 1, or 0 in a leaf. The rest is a leaf's training weight.
     slot_and_weight: u32,
@@ -54,7 +56,7 @@ impl Node {
     }
 }
 
-/// The positions from `root` down to the leaf of a row.
+/// Lists the positions of the nodes on a row's path, from `root` down to its leaf.
 fn path(nodes: &[Node], root: u32, row: impl Fn(usize) -> f64) -> impl Iterator<Item = usize> {
     std::iter::successors(Some(root as usize), move |&at| {
         (!nodes[at].is_leaf()).then(|| nodes[at].child(row(nodes[at].slot() - 1)) as usize)
@@ -67,7 +69,8 @@ pub(super) fn leaf_value(tree: &[Node], row: impl Fn(usize) -> f64) -> f64 {
         .map_or(0.0, |leaf| tree[leaf].value)
 }
 
-/// How many walks go on together: enough to keep the processor busy while each waits for memory.
+/// The number of walks that step together. It is enough to keep the processor busy while each walk
+/// waits for memory.
 const LANES: usize = 8;
 const ROWS_AT_ONCE: usize = 4096;
 
@@ -75,17 +78,17 @@ const ROWS_AT_ONCE: usize = 4096;
 /// [`Self::predict_row`].
 #[derive(Debug, Clone, PartialEq)]
 pub struct Ensemble {
-    /// Every `left` of a leaf, and `left + 1` of a split, is a position in here, and no slot
-    /// exceeds `width`.
+    /// The unsafe code in `walk` relies on an invariant: every `left` of a leaf and every `left +
+    /// 1` of a split is a position in this vector, and no slot exceeds `width`.
     nodes: Vec<Node>,
     roots: Vec<u32>,
     width: usize,
-    /// Boosted trees are added to this; a forest has none, and is averaged.
+    /// The value to which boosted trees are added. A forest has none, and its trees are averaged.
     base: Option<f64>,
 }
 
 impl Ensemble {
-    /// Keeps a model's file within its limit.
+    /// This limit keeps a model file within its maximum size.
     pub(crate) const MOST_NODES: usize = (limits::MODEL_BYTES / 16) as usize;
 
     pub(crate) fn empty(width: usize, base: Option<f64>) -> Self {
@@ -97,7 +100,7 @@ impl Ensemble {
         }
     }
 
-    /// Adds a tree whose positions count from its own root.
+    /// Adds a tree whose positions are relative to its root.
     pub(crate) fn push(&mut self, tree: &[Node]) {
         let root = self.nodes.len() as u32;
         let is_inside = |node: &Node| {
@@ -127,7 +130,7 @@ impl Ensemble {
         self.nodes.len()
     }
 
-    /// The distinct values at which the trees split a column.
+    /// Returns the distinct thresholds at which the trees split a column.
     pub(crate) fn thresholds(&self, column: usize) -> Vec<f64> {
         let splits = self.nodes.iter().filter(|node| node.slot() == column + 1);
         let distinct: rustc_hash::FxHashSet<u64> =
@@ -139,28 +142,28 @@ impl Ensemble {
         self.base.map_or(sum / trees as f64, |base| base + sum)
     }
 
-    /// Takes `N` walks down to their leaves, walk `i` on the row at `rows[i * stride..]`.
+    /// Takes `N` walks down to their leaves. Walk `i` reads the row at `rows[i * stride..]`.
     #[inline(always)]
     fn walk<const N: usize>(&self, mut at: [u32; N], rows: &[f64], stride: usize) -> [f64; N] {
         assert!(rows.len() > (N - 1) * stride + self.width);
-        // SAFETY: walks start at roots, and `push` checks that every child is a position in `nodes`
-        // and that no slot exceeds `width`; a leaf reads NaN, so it stays where it is. The two
-        // bounds checks would be a third of the instructions of this loop, in which prediction
-        // lives.
+        // SAFETY: Walks start at roots, and `push` checks that every child is a position in `nodes`
+        // and that no slot exceeds `width`. A leaf reads NaN, so a walk stays at its leaf. The two
+        // bounds checks would be a third of the instructions in this loop, where prediction spends
+        // its time.
         let node = |at: u32| unsafe { *self.nodes.get_unchecked(at as usize) };
-        // SAFETY: as above, with the assertion on the length of `rows`.
+        // SAFETY: No slot exceeds `width`, and the assertion above checks the length of `rows`.
         let value = |lane: usize, slot: usize| unsafe { *rows.get_unchecked(lane * stride + slot) };
         loop {
-            let mut open = 0;
+            let mut unfinished = 0;
             for _ in 0..2 {
-                open = 0;
+                unfinished = 0;
                 for (lane, at) in at.iter_mut().enumerate() {
                     let node = node(*at);
-                    open |= node.slot();
+                    unfinished |= node.slot();
                     *at = node.child(value(lane, node.slot()));
                 }
             }
-            if open == 0 {
+            if unfinished == 0 {
                 return at.map(|leaf| node(leaf).value);
             }
         }
@@ -180,15 +183,14 @@ impl Ensemble {
                 .iter()
                 .fold(sum, |sum, leaf| sum + leaf)
         });
-        self.combine(
-            rest.iter()
-                .fold(grouped, |sum, &root| sum + self.walk([root], &slots, 0)[0]),
-            self.roots.len(),
-        )
+        let sum = rest
+            .iter()
+            .fold(grouped, |sum, &root| sum + self.walk([root], &slots, 0)[0]);
+        self.combine(sum, self.roots.len())
     }
 
-    /// Predicts from the first `trees` trees. Rows are taken in the order of their leaves in the
-    /// first tree, so that rows walked together are alike and end at about the same depth.
+    /// Predicts from the first `trees` trees. Rows are sorted by their leaf in the first tree, so
+    /// that rows that are walked together are similar and end at about the same depth.
     pub(crate) fn predict_with(&self, records: ArrayView2<f64>, trees: usize) -> Vec<f64> {
         let roots = &self.roots[..trees.min(self.roots.len())];
         let cell =
@@ -218,19 +220,15 @@ impl Ensemble {
             sums
         });
         let mut predictions = vec![0.0; records.nrows()];
-        for (sum, &(_, row)) in blocks
-            .collect::<Vec<_>>()
-            .into_iter()
-            .flatten()
-            .flatten()
-            .zip(&order)
-        {
+        let block_sums: Vec<_> = blocks.collect();
+        let row_sums = block_sums.into_iter().flatten().flatten();
+        for (sum, &(_, row)) in row_sums.zip(&order) {
             predictions[row] = self.combine(sum, roots.len());
         }
         predictions
     }
 
-    /// The value of the leaf that a row reaches in one tree.
+    /// Returns the value of the leaf that a row reaches in one tree.
     #[cfg(feature = "python")]
     pub(super) fn leaf_of(&self, tree: usize, row: impl Fn(usize) -> f64) -> f64 {
         path(&self.nodes, self.roots[tree], row)
@@ -238,9 +236,9 @@ impl Ensemble {
             .map_or(0.0, |leaf| self.nodes[leaf].value)
     }
 
-    /// For each node, the mean and the weight of the training rows below it.
+    /// Returns the mean and the weight of the training rows below each node.
     pub(crate) fn node_means(&self) -> Vec<(f64, f64)> {
-        // Children stand after their parent, so one backward pass has them ready.
+        // Children come after their parent, so a backward pass computes them first.
         let mut means = vec![(0.0, 0.0); self.nodes.len()];
         for (at, node) in self.nodes.iter().enumerate().rev() {
             means[at] = if node.is_leaf() {
@@ -257,8 +255,9 @@ impl Ensemble {
         means
     }
 
-    /// Splits predictions into a start and one part for each column: each step down a tree moves
-    /// the mean of the training rows below, and the move is put down to the column that was asked.
+    /// Splits predictions into a start value and one part for each column. Each step down a tree
+    /// changes the mean of the training rows below, and that change is credited to the column that
+    /// was tested.
     pub(crate) fn contributions(&self, records: ArrayView2<f64>) -> (f64, Vec<Vec<f64>>) {
         let means = self.node_means();
         let share = if self.base.is_some() {
@@ -268,11 +267,12 @@ impl Ensemble {
         };
         let of_row = |row: usize| {
             let mut parts = vec![0.0; self.width];
-            for &root in if caller::wants_to_stop() {
-                &[][..]
+            let roots: &[u32] = if caller::wants_to_stop() {
+                &[]
             } else {
                 &self.roots
-            } {
+            };
+            for &root in roots {
                 path(&self.nodes, root, |column| records[(row, column)]).reduce(|parent, child| {
                     parts[self.nodes[parent].slot() - 1] +=
                         (means[child].0 - means[parent].0) * share;

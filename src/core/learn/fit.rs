@@ -1,4 +1,5 @@
-//! Forests and boosting over the one tree grower, behind linfa's `Fit`.
+//! This module implements linfa's `Fit` for forests and boosted trees. Both use the same tree
+//! grower. A forest grows its trees in parallel, and boosting grows them one after another.
 
 use linfa::DatasetBase;
 use linfa::traits::Fit;
@@ -32,7 +33,7 @@ impl<R: Data<Elem = f64>, T: Data<Elem = f64>> Fit<ArrayBase<R, Ix2>, ArrayBase<
     }
 }
 
-/// Sets how often one tree of a forest counts each row.
+/// A function that fills in how many times one tree of a forest uses each row.
 type FillBag<'f> = &'f (dyn Fn(&mut ChaCha8Rng, &mut [u32]) + Sync);
 
 impl ValidEnsembleParams {
@@ -80,7 +81,7 @@ impl ValidEnsembleParams {
         caller::go_on().map(|()| ensemble)
     }
 
-    /// About the most nodes that a fit on so many rows can make.
+    /// Returns an approximate upper bound on the number of nodes in a fit on this many rows.
     pub(crate) fn node_bound(&self, rows: usize) -> usize {
         let distinct = if self.bootstrap {
             rows * 2 / 3 + 1
@@ -98,7 +99,8 @@ impl ValidEnsembleParams {
         2 * (distinct_rows / self.min_leaf).min(by_depth)
     }
 
-    /// Each tree has a stream of its own, so the result does not depend on which thread grows it.
+    /// Returns the random stream of one tree. Each tree has a separate stream, so the result does
+    /// not depend on which thread grows it.
     pub(super) fn random(&self, tree: usize) -> ChaCha8Rng {
         let mut random = ChaCha8Rng::seed_from_u64(self.seed);
         random.set_stream(tree as u64);
@@ -119,8 +121,8 @@ impl ValidEnsembleParams {
             fill_bag(&mut random, counts);
             grower.grow(targets, counts, &mut random)
         };
-        // Batches keep the trees from being held twice. Each is copied into the flat array while
-        // the next one grows.
+        // Growing in batches avoids holding all trees in memory twice. Each batch is copied into
+        // the flat array while the next one grows.
         let mut grown: Vec<Vec<Node>> = Vec::new();
         for first in (0..self.trees + TREES_AT_ONCE).step_by(TREES_AT_ONCE) {
             let batch = (first..self.trees.min(first + TREES_AT_ONCE))

@@ -1,4 +1,6 @@
-//! Grows one regression tree by squared error.
+//! The `Grower` grows one regression tree by minimising squared error. Each sorted column has a
+//! list of the tree's rows in order of value. A split partitions these lists in place, so no node
+//! has to sort. Training spends its time here, so the inner loops avoid branches.
 
 use std::hint::select_unpredictable;
 use std::ops::Range;
@@ -19,22 +21,23 @@ struct Sample {
     row: u32,
 }
 
-/// The weight and the weighted sum of targets of some rows.
+/// The total weight of some rows, and the weighted sum of their targets.
 #[derive(Debug, Clone, Copy, Default)]
 struct Mass {
     weight: f64,
     sum: f64,
 }
 
-/// A node that waits to be split. Its rows fill the same range of every list.
+/// A node that has yet to be split. Its rows occupy the same range in every list.
 struct Pending {
     node: usize,
     rows: Range<usize>,
     depth: usize,
-    /// The values that monotone constraints leave open below this node.
+    /// The range of values that monotone constraints allow below this node.
     bounds: (f64, f64),
 }
 
+/// A way to split a node, on either a binary column or a sorted column.
 #[derive(Debug, Clone, Copy)]
 enum Cut {
     Binary(usize),
@@ -61,8 +64,8 @@ struct Best {
 }
 
 impl Best {
-    /// The fall in squared error is this fraction, up to a factor that all splits of the node
-    /// share.
+    /// Returns the reduction in squared error as a numerator and a denominator, up to a factor that
+    /// is the same for all splits of the node.
     #[inline]
     fn gain_of(&self, left: Mass) -> (f64, f64) {
         let imbalance = left.sum * self.total.weight - self.total.sum * left.weight;
@@ -99,14 +102,15 @@ pub struct Grower<'a> {
     goes_right: Vec<bool>,
     spare_samples: Vec<Sample>,
     spare_items: Vec<Item>,
-    /// The columns that vary at the node in hand.
-    open: Vec<Cut>,
-    /// The sorted columns in hand, and for each sorted column its best gain here, with how many
-    /// rows then go left.
+    /// The columns that vary at the current node.
+    candidates: Vec<Cut>,
+    /// The sorted columns that are being tried.
     chosen: Vec<usize>,
-    peaks: Vec<(f64, usize)>,
-    /// The splits on sorted columns: the node, the column, and the codes on either side.
-    gaps: Vec<(u32, u32, [u32; 2])>,
+    /// For each sorted column, its best gain at the current node and how many rows then go left.
+    best_splits: Vec<(f64, usize)>,
+    /// The splits on sorted columns that still lack a threshold. Each has the node, the column, and
+    /// the codes of the values on either side.
+    pending_thresholds: Vec<(u32, u32, [u32; 2])>,
 }
 
 impl<'a> Grower<'a> {
@@ -122,14 +126,14 @@ impl<'a> Grower<'a> {
             goes_right: vec![false; rows],
             spare_samples: vec![Sample::default(); rows],
             spare_items: vec![Item::default(); rows],
-            open: Vec::new(),
+            candidates: Vec::new(),
             chosen: Vec::new(),
-            peaks: vec![(0.0, 0); columns.sorted.len()],
-            gaps: Vec::new(),
+            best_splits: vec![(0.0, 0); columns.sorted.len()],
+            pending_thresholds: Vec::new(),
         }
     }
 
-    /// A tree on the rows whose `weights` are not 0. A node's children stand side by side.
+    /// Grows a tree on the rows whose `weights` are not 0. A node's two children are adjacent.
     pub fn grow(&mut self, targets: &[f64], weights: &[u32], random: &mut ChaCha8Rng) -> Vec<Node> {
         self.load(targets, weights);
         let mut nodes = Vec::with_capacity(self.params.most_nodes_of_tree(self.samples.len()));
@@ -184,7 +188,8 @@ impl<'a> Grower<'a> {
             );
             let middle = self.partition(cut, &rows, self.params.max_depth == Some(depth + 1));
             let (left_bounds, right_bounds) = self.child_bounds(&best, cut, bounds);
-            // Each child is a leaf of its first row, until it turns out to have more.
+            // Each child starts as a leaf for its first row, and is revisited only if it has more
+            // rows.
             let leaf = |node: usize, row: usize, (least, most): (f64, f64)| {
                 Node::leaf(
                     node,
@@ -200,6 +205,7 @@ impl<'a> Grower<'a> {
                 (left + 1, middle..rows.end, right_bounds),
                 (left, rows.start..middle, left_bounds),
             ] {
+                // Pushing and then truncating drops a child with a single row without a branch.
                 let kept = stack.len() + usize::from(rows.len() > 1);
                 stack.push(Pending {
                     node,
@@ -210,8 +216,9 @@ impl<'a> Grower<'a> {
                 stack.truncate(kept);
             }
         }
-        // The values lie far apart in memory. Fetched together, they do not wait for each other.
-        for (node, column, codes) in self.gaps.drain(..) {
+        // The column values are far apart in memory. Fetching them all in one loop lets the cache
+        // misses overlap.
+        for (node, column, codes) in self.pending_thresholds.drain(..) {
             let [low, high] =
                 codes.map(|code| self.columns.sorted[column as usize].values[code as usize]);
             nodes[node as usize].value = between(low, high);
@@ -262,8 +269,8 @@ impl<'a> Grower<'a> {
         }
     }
 
-    /// Tries the drawn columns in random order. As in scikit-learn, a column that is constant here
-    /// uses up a draw, but the search goes on until one column has given a split.
+    /// Tries the drawn columns in random order. As in scikit-learn, a column that is constant at
+    /// this node uses up a draw, but the search continues until some column has given a split.
     fn search(
         &mut self,
         best: &mut Best,
@@ -271,9 +278,9 @@ impl<'a> Grower<'a> {
         mut varying_bits: u64,
         random: &mut ChaCha8Rng,
     ) {
-        self.open.clear();
+        self.candidates.clear();
         while varying_bits != 0 {
-            self.open
+            self.candidates
                 .push(Cut::Binary(varying_bits.trailing_zeros() as usize));
             varying_bits &= varying_bits - 1;
         }
@@ -282,50 +289,51 @@ impl<'a> Grower<'a> {
             .iter()
             .enumerate()
             .filter(|(_, list)| list[rows.start].code != list[rows.end - 1].code);
-        self.open
+        self.candidates
             .extend(varying.map(|(index, _)| Cut::Sorted(index, 0)));
-        let mut below =
+        let mut random_below =
             |count: usize| ((u64::from(random.next_u32()) * count as u64) >> 32) as usize;
         let mut drawn = 0;
-        for unseen in 0..self.open.len() {
-            drawn += usize::from(below(self.columns.width - unseen) + drawn < self.draws);
+        for unseen in 0..self.candidates.len() {
+            drawn += usize::from(random_below(self.columns.width - unseen) + drawn < self.draws);
         }
-        // Any column that varies parts two rows equally well.
+        // With only two rows, every column that varies splits them equally well.
         let drawn = if rows.len() == 2 { 1 } else { drawn };
         let mut tried = 0;
-        while tried < self.open.len() && (tried < drawn || best.cut.is_none()) {
+        while tried < self.candidates.len() && (tried < drawn || best.cut.is_none()) {
             let turns = tried..drawn.max(tried + 1);
             for turn in turns.clone() {
-                let pick = turn + below(self.open.len() - turn);
-                self.open.swap(turn, pick);
+                let pick = turn + random_below(self.candidates.len() - turn);
+                self.candidates.swap(turn, pick);
             }
             tried = turns.end;
             self.try_columns(best, rows, turns);
         }
     }
 
-    /// Of equal splits, that of the earlier column stays.
+    /// Tries the candidates in the range `turns`. If two splits are equally good, the earlier one
+    /// wins.
     fn try_columns(&mut self, best: &mut Best, rows: &Range<usize>, turns: Range<usize>) {
         self.chosen.clear();
         self.chosen.extend(
-            self.open[turns.clone()]
+            self.candidates[turns.clone()]
                 .iter()
                 .filter_map(|cut| cut.sorted()),
         );
         for at in (0..self.chosen.len()).step_by(4) {
             match self.chosen[at..] {
-                [a] => self.find_peaks([a], best.total, rows),
-                [a, b] => self.find_peaks([a, b], best.total, rows),
-                [a, b, c] => self.find_peaks([a, b, c], best.total, rows),
-                [a, b, c, d, ..] => self.find_peaks([a, b, c, d], best.total, rows),
+                [a] => self.find_best_splits([a], best.total, rows),
+                [a, b] => self.find_best_splits([a, b], best.total, rows),
+                [a, b, c] => self.find_best_splits([a, b, c], best.total, rows),
+                [a, b, c, d, ..] => self.find_best_splits([a, b, c, d], best.total, rows),
                 [] => {}
             }
         }
-        for &cut in &self.open[turns] {
+        for &cut in &self.candidates[turns] {
             match cut {
                 Cut::Binary(index) => self.try_binary(best, rows, index),
                 Cut::Sorted(index, _) => {
-                    let (gain, count) = self.peaks[index];
+                    let (gain, count) = self.best_splits[index];
                     (best.gain, best.cut) = select_unpredictable(
                         gain > best.gain,
                         (gain, Some(Cut::Sorted(index, count))),
@@ -364,18 +372,18 @@ impl<'a> Grower<'a> {
             },
             Cut::Binary(index),
         );
-        let (top, bottom) = best.gain_of(left);
-        if top > best.gain * bottom
+        let (numerator, denominator) = best.gain_of(left);
+        if numerator > best.gain * denominator
             && count.min(rows.len() - count) >= self.params.min_leaf
             && best.obeys(left, self.direction(cut))
         {
-            (best.gain, best.left, best.cut) = (top / bottom, left, Some(cut));
+            (best.gain, best.left, best.cut) = (numerator / denominator, left, Some(cut));
         }
     }
 
-    /// Finds the best split of some sorted columns. They are walked side by side, which keeps the
-    /// processor busy.
-    fn find_peaks<const N: usize>(
+    /// Finds the best split of each of `N` sorted columns. The columns are scanned in lockstep, so
+    /// that the processor can overlap their work.
+    fn find_best_splits<const N: usize>(
         &mut self,
         indices: [usize; N],
         total: Mass,
@@ -388,6 +396,7 @@ impl<'a> Grower<'a> {
             indices.map(|index| self.mass_of(&self.lists[index][rows.start..][..fewest - 1]));
         let (mut weights, mut sums) = (before.map(|mass| mass.weight), before.map(|mass| mass.sum));
         let directions = indices.map(|index| f64::from(self.direction(Cut::Sorted(index, 0))));
+        // The slack makes the test of the direction always pass for an unconstrained column.
         let slacks = directions.map(|direction| if direction == 0.0 { 1.0 } else { 0.0 });
         let (mut gains, mut found) = ([-1.0; N], [0; N]);
         for step in 0..steps {
@@ -398,7 +407,7 @@ impl<'a> Grower<'a> {
                 sums[lane] += mass.sum;
                 let imbalance = sums[lane] * total.weight - total.sum * weights[lane];
                 let gain = imbalance * imbalance / (weights[lane] * (total.weight - weights[lane]));
-                // Whether a position is the best so far is all but random, so a branch would mostly
+                // Whether a position is the best so far is close to random, so a branch would often
                 // be mispredicted.
                 let is_allowed =
                     (item.code != next.code) & (directions[lane] * imbalance < slacks[lane]);
@@ -411,16 +420,19 @@ impl<'a> Grower<'a> {
                 };
             }
         }
-        (0..N).for_each(|lane| self.peaks[indices[lane]] = (gains[lane], found[lane] + fewest));
+        (0..N)
+            .for_each(|lane| self.best_splits[indices[lane]] = (gains[lane], found[lane] + fewest));
     }
 
-    /// The threshold of a binary column. That of a sorted one is filled in once the tree is grown.
+    /// Returns the threshold of a binary column. For a sorted column it returns a placeholder, and
+    /// the threshold is filled in after the tree is grown.
     fn note_threshold(&mut self, node: usize, cut: Cut, rows: &Range<usize>) -> f64 {
         match cut {
             Cut::Binary(index) => self.columns.binary[index].threshold,
             Cut::Sorted(index, count) => {
                 let codes = [count - 1, count].map(|at| self.lists[index][rows.start + at].code);
-                self.gaps.push((node as u32, index as u32, codes));
+                self.pending_thresholds
+                    .push((node as u32, index as u32, codes));
                 0.0
             }
         }
@@ -446,10 +458,10 @@ impl<'a> Grower<'a> {
             |sample| self.goes_right[sample.row as usize],
         );
         if !into_leaves && rows.len() > 2 {
-            // A list that is constant here stays as it is: whichever rows it names, it is constant
-            // below too.
-            for open in &self.open {
-                match (*open, cut) {
+            // A list that is constant at this node is not partitioned. Whichever rows it then
+            // holds, it is also constant in both children.
+            for candidate in &self.candidates {
+                match (*candidate, cut) {
                     (Cut::Sorted(index, _), Cut::Sorted(chosen, _)) if index == chosen => {}
                     (Cut::Sorted(index, _), _) => {
                         _ = move_left(
@@ -465,7 +477,8 @@ impl<'a> Grower<'a> {
         rows.start + left
     }
 
-    /// Under a constraint, the two sides of a split may not cross the middle of their means.
+    /// Returns the bounds for both children. Under a monotone constraint, neither side may cross
+    /// the midpoint of the two means.
     fn child_bounds(
         &self,
         best: &Best,
@@ -486,7 +499,7 @@ impl<'a> Grower<'a> {
     }
 }
 
-/// A stable partition without branches; returns how many stay on the left.
+/// Partitions `list` stably and without branches, and returns how many entries stay on the left.
 #[inline]
 fn move_left<T: Copy>(list: &mut [T], spare: &mut [T], goes_right: impl Fn(&T) -> bool) -> usize {
     let (mut left, mut right) = (0, 0);

@@ -1,5 +1,12 @@
-//! Regression trees, forests, boosting and validation. This module knows numbers, and nothing of
-//! jobs.
+//! This module fits and validates random forests and boosted regression trees. It works on plain
+//! numbers, and knows nothing about jobs.
+//!
+//! - `fit` fits an ensemble with the settings in `params`, and `weighted` adds row weights.
+//! - `grow` grows one tree on the presorted data in `columns`.
+//! - `ensemble` holds the fitted trees and predicts from them, and `storage` converts them to
+//!   bytes.
+//! - `validate`, `search` and `baselines` provide cross-validation, a search for good settings, and
+//!   linear models to compare with.
 
 pub mod baselines;
 mod columns;

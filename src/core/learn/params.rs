@@ -1,4 +1,5 @@
-//! The settings of a fit, checked once.
+//! These are the settings for fitting a forest or boosted trees. Following linfa's convention,
+//! `EnsembleParams` is the unchecked builder and `ValidEnsembleParams` is the checked result.
 
 use linfa::ParamGuard;
 use serde::{Deserialize, Serialize};
@@ -26,12 +27,13 @@ pub struct ValidEnsembleParams {
     pub(crate) max_features: f64,
     pub(crate) max_depth: Option<usize>,
     pub(crate) min_leaf: usize,
-    /// For a forest, rows drawn with replacement; for boosting, half of the rows for each tree.
+    /// If this is set, a forest draws rows with replacement, and boosting uses a random half of the
+    /// rows for each tree.
     pub(crate) bootstrap: bool,
     pub(crate) learning_rate: f64,
     pub(crate) seed: u64,
-    /// For each column, +1 or -1 if predictions may only rise or only fall with it. Empty for no
-    /// constraint.
+    /// For each column, +1 if predictions may only rise with it, -1 if they may only fall, and 0 if
+    /// they are free. An empty list means no constraints.
     pub(crate) directions: Vec<i8>,
 }
 
@@ -40,7 +42,7 @@ pub struct ValidEnsembleParams {
 pub struct EnsembleParams(pub(crate) ValidEnsembleParams);
 
 impl EnsembleParams {
-    /// A random forest of 225 full-depth trees, each split drawn from three quarters of the
+    /// A random forest of 225 full-depth trees, in which each split considers three quarters of the
     /// columns.
     pub fn forest() -> Self {
         Self(ValidEnsembleParams {

@@ -1,4 +1,5 @@
-//! Cross-validated choice of the number of trees and the share of columns.
+//! This module uses cross-validation to choose the number of trees and the fraction of the columns
+//! that each split considers.
 
 use serde::Serialize;
 
@@ -7,7 +8,7 @@ use super::validate::{Examples, Folds};
 use crate::core::error::Result;
 
 const SHARES: [f64; 5] = [0.2, 0.35, 0.5, 0.75, 1.0];
-/// Tree counts tried, in ninths of the given count, so that the given one is among them.
+/// The tree counts to try, in ninths of the given count. The given count is therefore among them.
 const NINTHS: [usize; 6] = [1, 2, 4, 6, 9, 14];
 const FOLDS: usize = 3;
 
@@ -21,14 +22,15 @@ pub struct Trial {
 #[derive(Debug, Clone, Serialize)]
 pub struct Search {
     pub best: Trial,
-    /// The error by number of trees, at the best share.
+    /// The error for each number of trees, at the best `max_features`.
     pub by_trees: Vec<Trial>,
-    /// The error by share of columns, at the best number of trees.
+    /// The error for each `max_features`, at the best number of trees.
     pub by_max_features: Vec<Trial>,
 }
 
 impl Search {
-    /// The first trees of an ensemble are the smaller ensemble, so one fit serves every count.
+    /// Runs the search. The first trees of an ensemble form a smaller ensemble, so one fit serves
+    /// for every tree count.
     pub fn run(examples: &Examples, params: &ValidEnsembleParams) -> Result<Self> {
         let mut counts: Vec<usize> = NINTHS
             .iter()

@@ -1,12 +1,12 @@
-//! Trees as bytes. Nodes are stored in pre-order with no pointers, so any bytes that decode are
-//! trees.
+//! This module converts trees to and from the bytes in a model file. Nodes are stored in pre-order
+//! without pointers, so any bytes that decode successfully form valid trees.
 
 use super::ensemble::{Ensemble, Node};
 
 impl Ensemble {
-    /// Little-endian: the base (NaN for a forest) as f64 and the node count as u64; then a byte for
-    /// each node (its column plus 1, or 0 for a leaf), an f64 for each node, and a u32 weight for
-    /// each leaf.
+    /// Appends the ensemble in little-endian order. It starts with the base (NaN for a forest) as
+    /// an f64 and the node count as a u64. Then come a byte for each node (its column plus 1, or 0
+    /// for a leaf), an f64 for each node, and a u32 weight for each leaf.
     pub(crate) fn write_to(&self, bytes: &mut Vec<u8>) {
         let (nodes, roots, base) = self.parts();
         bytes.extend(base.unwrap_or(f64::NAN).to_le_bytes());
@@ -19,8 +19,8 @@ impl Ensemble {
         let (mut stack, mut leaf) = (Vec::from_iter(roots.iter().rev().copied()), 0);
         for (slot, value) in slots.iter_mut().zip(values.as_chunks_mut().0) {
             let node = nodes[stack.pop().unwrap_or(0) as usize];
-            // Whether a node is a leaf is a coin's toss, so both cases take the same steps. The
-            // last node is one.
+            // Whether a node is a leaf is unpredictable, so both cases take the same steps. The
+            // weight that a split writes is overwritten, because the last node is always a leaf.
             (*slot, *value, weights[leaf]) = (
                 node.slot() as u8,
                 node.value.to_le_bytes(),
@@ -32,7 +32,8 @@ impl Ensemble {
         }
     }
 
-    /// `None` unless the bytes are exactly some trees over `width` columns.
+    /// Returns `None` unless the bytes encode whole trees over `width` columns, with nothing left
+    /// over.
     pub(crate) fn read_from(bytes: &[u8], width: usize) -> Option<Self> {
         let (base, bytes) = bytes.split_first_chunk()?;
         let (count, bytes) = bytes.split_first_chunk()?;

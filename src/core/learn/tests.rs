@@ -1,3 +1,4 @@
+//! These tests check the learners, cross-validation and storage on small synthetic data sets.
 use linfa::ParamGuard;
 use linfa::traits::Predict;
 use ndarray::{Array1, Array2, array};
@@ -10,7 +11,7 @@ use super::validate::{Examples, Folds, Scores};
 use super::{Ensemble, EnsembleParams, ValidEnsembleParams};
 use crate::testing::seeded;
 
-/// Two numbers, a flag and a constant, with a noisy target that bends.
+/// Builds rows of two numbers, a flag and a constant, with a noisy nonlinear target.
 fn examples(rows: usize, seed: u64) -> Examples {
     let mut random = ChaCha8Rng::seed_from_u64(seed);
     let records = Array2::from_shape_fn((rows, 4), |(_, column)| {

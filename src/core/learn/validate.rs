@@ -1,4 +1,5 @@
-//! Shuffled k-fold validation. linfa's own does not shuffle, and leaves out the last rows.
+//! This module provides shuffled k-fold cross-validation. linfa's version is not used because it
+//! does not shuffle, and leaves out the last rows.
 
 use std::hash::BuildHasher;
 
@@ -25,7 +26,7 @@ pub struct Examples {
     origins: Vec<u32>,
 }
 
-/// A number for each row, which rows of the same values share.
+/// Gives each row the index of the first row that has the same values.
 fn number_rows(rows: &Array2<f64>) -> Vec<u32> {
     let bits = |row: u32| {
         rows.row(row as usize)
@@ -52,10 +53,10 @@ impl Examples {
         }
     }
 
-    /// Takes rows for copies of one job if they have the same id, or if their `inputs` are all
+    /// Marks rows as copies of one job if they have the same id, or if their `inputs` are all
     /// equal.
     pub fn with_copies<'i>(self, inputs: &Array2<f64>, ids: impl Iterator<Item = &'i str>) -> Self {
-        // Each row points to an earlier copy, or to itself.
+        // This is a union-find structure, in which each row points to an earlier copy or to itself.
         let mut origins = number_rows(inputs);
         let first_copy = |origins: &mut [u32], mut row: usize| {
             while origins[row] as usize != row {
@@ -74,7 +75,7 @@ impl Examples {
         Self { origins, ..self }
     }
 
-    /// The rows of each job, in the order of their first.
+    /// Groups the rows by job. The jobs are ordered by their first row.
     pub fn jobs(&self) -> Vec<Vec<usize>> {
         let mut rows: Vec<usize> = (0..self.len()).collect();
         rows.sort_by_key(|&row| self.origins[row]);
@@ -137,7 +138,7 @@ pub fn shuffled(rows: usize, seed: u64) -> Vec<usize> {
     order
 }
 
-/// Every row is held out in exactly one fold, together with its copies.
+/// The held-out rows of each fold. Every row is in exactly one fold, together with its copies.
 pub struct Folds(Vec<Vec<usize>>);
 
 impl Folds {
@@ -158,20 +159,17 @@ impl Folds {
         }
         let order = shuffled(rows, seed);
         let part = |fold: usize| &order[fold * rows / count..(fold + 1) * rows / count];
-        Ok(Self(
-            (0..count)
-                .map(|fold| {
-                    part(fold)
-                        .iter()
-                        .flat_map(|&job| &jobs[job])
-                        .copied()
-                        .collect()
-                })
-                .collect(),
-        ))
+        let rows_of_fold = |fold: usize| -> Vec<usize> {
+            part(fold)
+                .iter()
+                .flat_map(|&job| &jobs[job])
+                .copied()
+                .collect()
+        };
+        Ok(Self((0..count).map(rows_of_fold).collect()))
     }
 
-    /// Each fold's training rows and held-out rows.
+    /// Returns each fold's training rows and held-out rows.
     pub fn splits<'a>(&'a self, all: &'a Examples) -> impl Iterator<Item = (Examples, Examples)> {
         (0..self.0.len()).map(|fold| {
             let others: Vec<usize> = self
@@ -185,7 +183,7 @@ impl Folds {
         })
     }
 
-    /// For each row, the prediction of a fit that did not see it.
+    /// Predicts each row with a fit that did not see that row.
     pub fn predict(
         &self,
         all: &Examples,

@@ -1,4 +1,5 @@
-//! A forest on rows with weights, and its predictions for the rows that each tree left out.
+//! This module fits a forest on weighted rows, and computes its out-of-bag predictions. Only the
+//! Python bindings use it.
 
 use ndarray::ArrayView2;
 use rand::Rng;
@@ -8,7 +9,7 @@ use super::ValidEnsembleParams;
 use super::ensemble::Ensemble;
 use crate::core::error::Result;
 
-/// How often each row counts.
+/// How many times each row counts.
 pub struct Weights {
     /// The running sum of the weights.
     sums: Vec<u64>,
@@ -17,7 +18,7 @@ pub struct Weights {
 }
 
 impl Weights {
-    /// `None` unless each weight is above 0.
+    /// Returns `None` unless `draws` and every weight are above 0.
     pub fn new(weights: &[u32], draws: usize) -> Option<Self> {
         let sums = weights.iter().scan(0, |sum, &weight| {
             *sum += u64::from(weight);
@@ -31,7 +32,7 @@ impl Weights {
 }
 
 impl ValidEnsembleParams {
-    /// Sets how often a tree counts each row.
+    /// Fills `counts` with the number of times that one tree uses each row.
     fn fill_bag(&self, weights: &Weights, random: &mut impl Rng, counts: &mut [u32]) {
         let sums = &weights.sums;
         if !self.bootstrap {
@@ -47,11 +48,12 @@ impl ValidEnsembleParams {
         counts.fill(0);
         for _ in 0..weights.draws {
             let drawn = random.random_range(0..total);
-            counts[if is_unweighted {
+            let row = if is_unweighted {
                 drawn as usize
             } else {
                 sums.partition_point(|&sum| sum <= drawn)
-            }] += 1;
+            };
+            counts[row] += 1;
         }
     }
 
@@ -67,7 +69,8 @@ impl ValidEnsembleParams {
         })
     }
 
-    /// For each row, the mean of the trees of that fit which did not draw it. NaN if all did.
+    /// For each row, returns the mean prediction of the trees that did not draw it, or NaN if all
+    /// did. `forest` must have been fitted with these settings and weights.
     pub(crate) fn out_of_bag(
         &self,
         forest: &Ensemble,

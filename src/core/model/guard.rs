@@ -1,5 +1,6 @@
-//! The starvation guard, which says who is overdue and in which classes the queue is ranked.
-//! Replays, tables of jobs, exported files and live advice all follow this definition.
+//! The guard prevents starvation. It decides which jobs are overdue, and divides the queue into
+//! tiers that rank before the score. Replays, tables of jobs, exported files and live advice all
+//! use this definition.
 
 use std::fmt;
 
@@ -10,30 +11,31 @@ use crate::core::limits;
 use crate::core::workload::Request;
 use crate::core::workload::time::{Millis, Span, spoken};
 
-/// What a guard needs to know of the cluster.
+/// What a guard needs to know about the cluster.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Load {
     pub capacity: u32,
-    /// The longest that the cluster would recently have needed to work off its queue.
+    /// The longest time that the cluster would recently have needed to work off its queue.
     pub peak_backlog: Span,
 }
 
 impl Load {
-    /// Under this load, a guard is the same for every job and at all times.
+    /// Under this load, a guard allows the same wait for every job and at all times.
     pub const UNKNOWN: Self = Self {
         capacity: u32::MAX,
         peak_backlog: Span(0),
     };
 }
 
-/// How long a job may wait before it goes first.
+/// How long a job may wait before it moves to the front of the queue.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Guard {
     pub least: Span,
-    /// This many times the recent peak backlog is added, so that the guard follows the load.
+    /// The recent peak backlog times this factor is added to `least`, so the guard follows the
+    /// load.
     pub backlog_factor: f64,
-    /// The share of the guard that a job as wide as the cluster is spared, since the cluster must
-    /// first drain for it.
+    /// The fraction by which the wait is shortened for a job as wide as the cluster, because the
+    /// cluster must first drain for such a job.
     pub width_discount: f64,
     /// Whether important jobs always go first, and then those with an SLA, whatever the scores say.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -50,7 +52,7 @@ impl Guard {
         }
     }
 
-    /// The guard's wait for a job of no width, and how much each token takes off it.
+    /// Returns the allowed wait for a job of zero tokens, and how much each token shortens it.
     fn wait_and_discount(&self, load: Load) -> (Millis, Millis) {
         let wait = self.least.0 as f64 + self.backlog_factor * load.peak_backlog.0 as f64;
         let wait = wait.clamp(0.0, limits::TIME_SPAN as f64);
@@ -91,14 +93,14 @@ impl fmt::Display for Guard {
     }
 }
 
-/// Who is past the guard at one time.
+/// Decides which jobs have waited longer than the guard allows, at one moment.
 #[derive(Debug, Clone, Copy)]
 pub struct Overdue {
-    /// Jobs that have waited since before this.
+    /// A job of zero tokens is overdue if it began to wait before this time.
     before: Millis,
-    /// How much later that is for each of a job's tokens.
+    /// Each of a job's tokens moves `before` later by this much.
     per_token: Millis,
-    /// Whether a job that is not important is among them.
+    /// Whether some overdue job is not important.
     pub includes_others: bool,
     urgent_first: bool,
 }
@@ -126,16 +128,15 @@ impl Overdue {
         self.reaches(job.waiting_since, job.tokens())
     }
 
+    /// Whether a job with this many tokens, which began to wait at this time, is overdue.
     #[inline]
     pub fn reaches(self, waiting_since: Millis, tokens: u32) -> bool {
-        waiting_since
-            < self
-                .before
-                .saturating_add(self.per_token.saturating_mul(tokens.into()))
+        let discount = self.per_token.saturating_mul(tokens.into());
+        waiting_since < self.before.saturating_add(discount)
     }
 
-    /// The number of classes in which the guard ranks the queue. While a job that is not important
-    /// is overdue, the important jobs are a class of their own, so that it does not pass them.
+    /// Returns the number of classes in which the guard ranks the queue. While an unimportant job
+    /// is overdue, the important jobs form a separate class, so that it does not overtake them.
     #[inline]
     pub fn classes(self) -> u8 {
         if self.urgent_first {
@@ -145,13 +146,13 @@ impl Overdue {
         }
     }
 
-    /// The job's class, from 0 for the one that goes first.
+    /// Returns the job's class. Class 0 goes first.
     #[inline]
     pub fn class(self, job: &Request) -> u8 {
         job.urgency().min(self.classes() - 1)
     }
 
-    /// Within each class, the overdue jobs go first.
+    /// Returns the job's tier. Each class has two tiers, and its overdue jobs are in the first.
     #[inline]
     pub fn tier(self, is_overdue: bool, job: &Request) -> u8 {
         2 * self.class(job) + u8::from(!is_overdue)

@@ -1,7 +1,5 @@
-//! The score that `tune` learns: a weighted sum of a few terms.
-//!
-//! It prints as a rule's formula, but is evaluated directly: a search scores jobs billions of
-//! times.
+//! A `LinearScore` is the weighted sum of a few terms that `tune` learns. It prints as a rule's
+//! formula, but is evaluated directly, because a search scores jobs billions of times.
 
 use std::fmt;
 
@@ -15,8 +13,8 @@ pub enum Term {
     Important,
     X,
     Sla,
-    /// An SLA on a job that is not important. Such a job competes with the important ones, which an
-    /// SLA alone does not say.
+    /// Whether the job has an SLA but is not important. Such a job competes with the important
+    /// jobs, which the term `Sla` alone cannot express.
     SlaIfUnimportant,
     LogTokens,
     LogRemaining,
@@ -25,7 +23,8 @@ pub enum Term {
     Wait,
     /// Hours waited times the log of the tokens, since wide jobs need to age faster.
     WideWait,
-    /// The square of the hours waited. Short waits hardly change the order, and long ones decide it.
+    /// The square of the hours waited. Short waits hardly change the order, and long ones decide
+    /// it.
     SquaredWait,
     /// Hours waited by an important job.
     ImportantWait,
@@ -48,7 +47,7 @@ impl Term {
         }
     }
 
-    /// [`Self::level`] as a formula. It is empty for a term that reads only the wait.
+    /// Returns [`Self::level`] as a formula. It is empty for a term that reads only the wait.
     fn level_formula(self) -> &'static str {
         match self {
             Self::Important | Self::ImportantWait => "important",
@@ -70,7 +69,7 @@ impl Term {
         Vec::from_iter(factors.into_iter().filter(|factor| !factor.is_empty())).join(" * ")
     }
 
-    /// The power of the wait in this term.
+    /// Returns the exponent of the wait in this term.
     fn degree(self) -> usize {
         match self {
             Self::Wait | Self::WideWait | Self::ImportantWait => 1,
@@ -79,7 +78,7 @@ impl Term {
         }
     }
 
-    /// What the term reads beside the wait.
+    /// Returns the inputs that the term reads, other than the wait.
     fn inputs(self) -> &'static [Input] {
         match self {
             Self::Important | Self::X | Self::ImportantWait => &[Input::X],
@@ -92,7 +91,7 @@ impl Term {
         }
     }
 
-    /// The value, or for a term that grows with the wait, its value after one hour.
+    /// Returns the term's value or, if the term grows with the wait, its value after one hour.
     #[inline]
     fn level(self, inputs: &[f64]) -> f64 {
         let input = self.inputs().first().map_or(1.0, |input| input.of(inputs));
@@ -136,7 +135,8 @@ impl Course {
 const HOUR_POWERS: [f64; 3] = [1.0, 3600.0, 3600.0 * 3600.0];
 
 impl LinearScore {
-    /// A formula that takes the same steps as [`Self::score`], and so rounds as it does.
+    /// Returns a formula with the same operations as [`Self::score`], so that both round
+    /// identically.
     pub fn exact_formula(&self) -> String {
         let mut parts = vec!["0".to_owned()];
         for (degree, hours) in HOUR_POWERS.into_iter().enumerate() {
@@ -161,7 +161,7 @@ impl LinearScore {
         self.course_by(|_| inputs)
     }
 
-    /// Each term takes its inputs by its weight.
+    /// Computes the course, letting `inputs` choose a row of inputs for each term from its weight.
     #[inline]
     fn course_by<'i>(&self, inputs: impl Fn(f64) -> &'i [f64]) -> Course {
         let mut sums = [0.0; 3];
@@ -180,8 +180,8 @@ impl LinearScore {
         self.course(inputs).at(Input::Waiting.of(inputs))
     }
 
-    /// No score is below this for inputs between those two, which have one X. Every term rises with
-    /// its input.
+    /// Returns a lower bound on the score for inputs between `least` and `most`, which must have
+    /// the same X. This relies on every term rising with its input.
     pub fn floor(&self, least: &[f64], most: &[f64]) -> f64 {
         let favourable = |weight: f64| if weight < 0.0 { most } else { least };
         let Course {

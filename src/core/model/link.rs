@@ -1,4 +1,5 @@
-//! The function that another library applies to the sum of its trees.
+//! Some libraries apply a link function to the sum of their trees. An imported model keeps that
+//! function, so that its scores match those of the original.
 
 use serde::{Deserialize, Serialize};
 
@@ -7,17 +8,18 @@ use super::Rule;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum LinkFunction {
-    /// For Poisson, gamma and Tweedie losses.
+    /// This is for Poisson, gamma and Tweedie losses.
     Exponential,
     Logistic,
-    /// For trees that were fitted to the root of the label.
+    /// This is for trees that were fitted to the square root of the label.
     SignedSquare,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Link {
     pub function: LinkFunction,
-    /// Set if the source gives urgent jobs the highest scores.
+    /// Whether the score is negated, because the original model gives urgent jobs the highest
+    /// scores.
     pub is_negated: bool,
 }
 
@@ -32,7 +34,7 @@ impl Link {
         if self.is_negated { -value } else { value }
     }
 
-    /// The same as a formula, whose one variable is the sum.
+    /// Returns the link as a formula, whose only variable stands for the sum.
     pub fn formula(self) -> Result<Rule, String> {
         let value = match self.function {
             LinkFunction::Exponential => "exp(x)",
@@ -45,7 +47,8 @@ impl Link {
         ))
     }
 
-    /// Scales the parts of a sum, so that they add up to what they change after the link.
+    /// Scales the contributions to a sum, so that they add up to the change that they cause after
+    /// the link is applied.
     pub fn rescale(self, start: f64, parts: &mut [f64]) {
         let moved: f64 = parts.iter().sum();
         let factor = (self.apply(start + moved) - self.apply(start)) / moved;

@@ -1,4 +1,11 @@
-//! A scorer with its settings and provenance.
+//! A `Model` scores waiting jobs, and a lower score is more urgent. It consists of a scorer (trees,
+//! a rule or a linear score), settings for the rest of the policy, and a record of how it was made.
+//!
+//! - `rule` and `formula` implement scores that are written as formulas. `linear` is the score that
+//!   `tune` learns.
+//! - `link` and `wait_steps` support trees, which are fitted in `core::learn` or imported.
+//! - `guard` decides which jobs are overdue, and `priority` combines that with the score.
+//! - `steering` holds the settings.
 
 pub mod formula;
 mod guard;
@@ -30,15 +37,15 @@ use crate::core::limits;
 use crate::core::stats::Interval;
 use crate::core::workload::time::{HOUR, Millis, Span, seconds};
 
-/// Ids that `ares generate` gives its jobs start with this, so a model can know what it was trained
-/// on.
+/// The ids of the jobs that `ares generate` makes start with this prefix, so that a model can
+/// record that it was trained on synthetic data.
 pub const SYNTHETIC_PREFIX: &str = "synthetic-";
 
 #[derive(Debug, Clone)]
 pub struct Model {
     pub scorer: Scorer,
     pub steering: Steering,
-    /// `None` for a rule file, which was not trained.
+    /// This is `None` for a rule file, which was not trained.
     pub provenance: Option<Provenance>,
 }
 
@@ -52,7 +59,7 @@ pub enum Scorer {
 #[derive(Debug, Clone)]
 pub struct Trees {
     pub schema: Schema,
-    /// `None` for trees that were imported.
+    /// This is `None` for imported trees.
     pub params: Option<ValidEnsembleParams>,
     pub ensemble: Ensemble,
     pub link: Option<Link>,
@@ -60,7 +67,7 @@ pub struct Trees {
 }
 
 impl Trees {
-    /// Trees that another library has fitted.
+    /// Wraps trees that another library has fitted.
     pub fn imported(schema: Schema, ensemble: Ensemble, link: Option<Link>) -> Self {
         Self {
             schema,
@@ -77,21 +84,22 @@ impl Trees {
     }
 }
 
-/// Trees are flat past the longest wait that they were trained on. This keeps the score falling
-/// from there.
+/// The score of trees is flat beyond the longest wait that they were trained on. Aging makes the
+/// score keep falling after that point.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Aging {
     pub after: Span,
     pub points_per_hour: f64,
 }
 
-/// What identifies an input, for repeating a run.
+/// Identifies an input file, so that a run can be repeated.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Fingerprint {
     pub file: String,
     pub sha256: String,
 }
 
+/// Records how a model was made.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Provenance {
     pub ares_version: String,
@@ -100,12 +108,14 @@ pub struct Provenance {
     pub rows: usize,
     pub synthetic: bool,
     pub cv: Option<Scores>,
-    /// The trace on which it was tuned, if its scores were trained on something else.
+    /// The trace on which the model was tuned, if its scores were trained on other data.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tuned_on: Option<Fingerprint>,
-    /// For a tuned model, the submissions that it learned from, as offsets in its trace.
+    /// For a tuned model, the period of the submissions that it learned from, as offsets in its
+    /// trace.
     pub window_ms: Option<(Millis, Millis)>,
-    /// The last of those jobs, by [`Trace::landmark`](crate::core::workload::Trace::landmark).
+    /// The last of those jobs, identified by
+    /// [`Trace::landmark`](crate::core::workload::Trace::landmark).
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_job: Option<(Millis, Millis)>,
     /// For a tuned model, the policy that it was tuned against.
@@ -114,13 +124,13 @@ pub struct Provenance {
     pub promise: Option<Promise>,
 }
 
-/// How a tuned model did in the mock.
+/// How a tuned model performed in the simulator.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Promise {
-    /// Over the training jobs and those that were held back.
+    /// Both waits cover the training jobs and the held-out jobs.
     pub mean_wait_min: f64,
     pub longest_wait_min: f64,
-    /// Why the baseline should be kept. Empty if the advice was to adopt the model.
+    /// The reasons to keep the baseline. This is empty if the advice was to adopt the model.
     pub shortfalls: Vec<String>,
 }
 
@@ -142,7 +152,8 @@ impl Provenance {
     }
 }
 
-/// Predictions split into a start and one part for each feature, which add up to the prediction.
+/// Predictions that are split into a common start value and one part for each feature. The start
+/// and a row's parts add up to that row's prediction.
 pub struct Contributions {
     pub start: f64,
     pub names: Vec<String>,
@@ -162,7 +173,8 @@ impl Model {
         }
     }
 
-    /// For a caller that goes by its scores.
+    /// Returns a warning for a caller that uses only the scores, if they do not represent the
+    /// model.
     pub fn warning_about_scores(&self) -> Option<String> {
         let note = "the model is a plan, which only a replay or a service carries out; these \
                     scores just rank jobs by area";
@@ -173,7 +185,7 @@ impl Model {
         self.provenance.as_ref()?.promise.as_ref()
     }
 
-    /// Says so if the model should not be deployed.
+    /// Returns a warning if `tune` advised against deploying the model.
     pub fn objection(&self) -> Option<String> {
         let reasons = Some(&self.promise()?.shortfalls).filter(|reasons| !reasons.is_empty())?;
         Some(format!(
@@ -186,7 +198,7 @@ impl Model {
         matches!(&self.scorer, Scorer::Trees(trees) if trees.schema.is_foreign())
     }
 
-    /// The trees, if their training range is known.
+    /// Returns the trees if Ares trained them, in which case their training range is known.
     pub fn trained_trees(&self) -> Option<&Trees> {
         if let Scorer::Trees(trees) = &self.scorer {
             trees.params.is_some().then_some(trees)
@@ -215,7 +227,7 @@ impl Model {
         }
     }
 
-    /// The inputs that it cannot score a job without.
+    /// Returns the inputs that must not be missing when the model scores a job.
     pub fn refused_gaps(&self) -> RefusedGaps {
         let Scorer::Trees(trees) = &self.scorer else {
             return RefusedGaps::default();
@@ -232,7 +244,7 @@ impl Model {
         )
     }
 
-    /// What a job table must give for this model to score it.
+    /// Returns what a table of jobs must provide for this model to score it.
     pub fn needs(&self, labels: bool) -> Needs {
         let guard = self.steering.guard;
         let inputs = Input::STANDARD
@@ -250,8 +262,14 @@ impl Model {
             } else {
                 input
             };
-            let is_it = |feature: &Feature| matches!(feature.origin, Origin::Raw(own, unit) if own == input && unit.get() == 60);
-            matches!(&self.scorer, Scorer::Trees(trees) if trees.schema.features.iter().any(is_it))
+            let is_in_minutes = |feature: &Feature| match feature.origin {
+                Origin::Raw(source, unit) => source == input && unit.get() == 60,
+                _ => false,
+            };
+            match &self.scorer {
+                Scorer::Trees(trees) => trees.schema.features.iter().any(is_in_minutes),
+                _ => false,
+            }
         };
         let in_minutes = VARIABLES
             .iter()
@@ -272,13 +290,13 @@ impl Model {
         }
     }
 
-    /// The score of one job, before any guard; lower is more urgent.
+    /// Returns the score of one job, before any guard is applied. A lower score is more urgent.
     #[inline]
     pub fn score(&self, inputs: &[f64]) -> f64 {
         self.score_before_aging(inputs) + self.aged(inputs)
     }
 
-    /// What aging adds to a job's score.
+    /// Returns the amount that aging adds to a job's score.
     #[inline]
     fn aged(&self, inputs: &[f64]) -> f64 {
         self.aging().map_or(0.0, |aging| {
@@ -308,7 +326,8 @@ impl Model {
         }
     }
 
-    /// Counts a row that trees are given, and whether it lies outside their training range.
+    /// If the model has trained trees, counts this row and whether it lies outside their training
+    /// range.
     #[inline]
     pub fn count_row(&self, inputs: &[f64], outside: &mut RangeCount) {
         if let Some(trees) = self.trained_trees() {
@@ -316,14 +335,15 @@ impl Model {
         }
     }
 
-    /// [`Self::score`] with [`Self::count_row`].
+    /// Calls [`Self::count_row`], and returns [`Self::score`].
     #[inline]
     pub fn score_counting(&self, inputs: &[f64], outside: &mut RangeCount) -> f64 {
         self.count_row(inputs, outside);
         self.score(inputs)
     }
 
-    /// The waits at which the score before aging can change; `None` if it can at any.
+    /// Returns the waits at which the score before aging can change, or `None` if it can change at
+    /// any wait.
     pub fn wait_steps(&self) -> Option<WaitSteps> {
         match &self.scorer {
             Scorer::Trees(trees) => WaitSteps::of(trees),
@@ -331,13 +351,13 @@ impl Model {
         }
     }
 
-    /// Whether [`Self::floor`] says anything.
+    /// Whether [`Self::floor`] can give a finite bound for this model.
     pub fn has_floor(&self) -> bool {
         !matches!(self.scorer, Scorer::Trees(_)) && self.extras().is_empty()
     }
 
-    /// A number that no job scores below whose inputs lie between these. X and Y must be the same
-    /// at both ends.
+    /// Returns a lower bound on the score of any job whose inputs lie in this interval. X and Y
+    /// must be the same at both ends.
     pub fn floor(&self, inputs: &Interval<[f64; Input::COUNT]>) -> f64 {
         match &self.scorer {
             Scorer::Linear(score) => score.floor(&inputs.least, &inputs.most),
@@ -347,7 +367,7 @@ impl Model {
         }
     }
 
-    /// Likewise, a number that no such job scores above. Only a rule has one.
+    /// Returns the corresponding upper bound. It is infinite unless the scorer is a rule.
     pub fn ceiling(&self, inputs: &Interval<[f64; Input::COUNT]>) -> f64 {
         self.bounds_of_rule(inputs)
             .map_or(f64::INFINITY, |bounds| bounds.most)
@@ -360,7 +380,7 @@ impl Model {
         }
     }
 
-    /// The same as [`Self::score`] on each row, but faster.
+    /// Gives the same results as [`Self::score`] on each row, but is faster.
     pub fn score_all(&self, inputs: &Array2<f64>) -> Vec<f64> {
         match &self.scorer {
             Scorer::Trees(trees) => {
@@ -377,7 +397,8 @@ impl Model {
         }
     }
 
-    /// `None` for a formula or imported trees, which have no training range.
+    /// Counts the rows outside the training range. Returns `None` for a formula or imported trees,
+    /// which have no such range.
     pub fn outside_range(&self, inputs: &Array2<f64>) -> Option<RangeCount> {
         let (trees, mut count) = (self.trained_trees()?, RangeCount::default());
         rows(inputs).for_each(|row| count.add(&trees.schema, row, trees.aging.is_some()));
@@ -397,18 +418,16 @@ impl Model {
                     .iter()
                     .position(|feature| feature.reads(Input::Waiting));
                 let by_feature = |(mut columns, row): (Vec<f64>, &[f64])| {
-                    trees
-                        .link
-                        .into_iter()
-                        .for_each(|link| link.rescale(start, &mut columns));
+                    if let Some(link) = trees.link {
+                        link.rescale(start, &mut columns);
+                    }
                     let mut parts = vec![0.0; trees.schema.features.len()];
-                    waiting
-                        .into_iter()
-                        .for_each(|feature| parts[feature] += self.aged(row));
-                    owners
-                        .iter()
-                        .zip(columns)
-                        .for_each(|(&feature, part)| parts[feature] += part);
+                    if let Some(feature) = waiting {
+                        parts[feature] += self.aged(row);
+                    }
+                    for (&feature, part) in owners.iter().zip(columns) {
+                        parts[feature] += part;
+                    }
                     parts
                 };
                 let names = trees
@@ -448,7 +467,7 @@ impl Model {
         }
     }
 
-    /// The scoring function as text, unless it is made of trees.
+    /// Returns the scoring function as text, unless it consists of trees.
     pub fn formula(&self) -> Option<String> {
         match &self.scorer {
             Scorer::Trees(_) => None,

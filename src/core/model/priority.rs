@@ -1,8 +1,9 @@
-//! A job's score and its place under the guard, as one number by which a queue can be sorted.
+//! This module combines a job's score and its tier under the guard into one priority number, by
+//! which a queue can be sorted.
 //!
-//! The guard ranks the queue in tiers. Each tier has a band of numbers, and the last tier's band
-//! lies around 0, so that an ordinary job's priority is its score. `edges/onnx/guard.rs` writes the
-//! same rule as a graph.
+//! The guard ranks the queue in tiers, and each tier gets a band of numbers. The last tier's band
+//! is centred on 0, so an ordinary job's priority equals its score. `edges/onnx/guard.rs` writes
+//! the same rule as an ONNX graph.
 
 use ndarray::Array2;
 
@@ -13,24 +14,24 @@ use crate::core::limits;
 use crate::core::workload::time::{Millis, SECOND, Span, minutes, round_millis};
 use crate::core::workload::{Level, Request};
 
-/// The distance from the middle of one band to that of the next.
+/// The distance between the centres of two neighbouring bands.
 pub const BAND: f64 = 1e6;
-/// Values up to this size go into a band as they are. Larger ones grow with their logarithm from
-/// there, so that they keep their order and never reach the next band.
+/// Values up to this size go into a band unchanged. Larger values are compressed logarithmically,
+/// so that they keep their order but never reach the next band.
 pub const UNCHANGED_UP_TO: f64 = 1e5;
 pub const LOGARITHM_WEIGHT: f64 = 500.0;
 pub const LARGEST_SCORE: f64 = 1e300;
-/// Stands for a score of NaN, which ranks last in its band.
+/// This value replaces a score of NaN, so that the job ranks last in its band.
 pub const LAST_IN_BAND: f64 = 4.5e5;
 
-/// Adding this and taking it away again rounds a score to a multiple of 2^-28, which every band can
-/// hold exactly.
+/// Adding and then subtracting this constant rounds a score to a multiple of 2^-28, which every
+/// band can represent exactly.
 pub const ROUNDING: f64 = 1.5 * (1 << 24) as f64;
 
-/// One waiting job under a model. For both numbers, lower is more urgent.
+/// A model's rating of one waiting job. For both `score` and `priority`, lower is more urgent.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Rating {
-    /// What the model makes of the job alone, with aging.
+    /// The model's score for the job, including aging.
     pub score: f64,
     pub is_overdue: bool,
     /// The score with the guard applied.
@@ -54,13 +55,13 @@ fn within_band(value: f64) -> f64 {
     compressed + ROUNDING - ROUNDING
 }
 
-/// The score with only the digits that its priority keeps under a guard.
+/// Rounds a score to the precision that its priority has under a guard.
 #[inline]
 pub fn as_in_band(score: f64) -> f64 {
     out_of_band(within_band(score))
 }
 
-/// The score that has this value within a band.
+/// Converts a value within a band back to a score.
 #[inline]
 pub fn out_of_band(value: f64) -> f64 {
     match value.abs() {
@@ -73,7 +74,7 @@ pub fn out_of_band(value: f64) -> f64 {
 }
 
 impl Overdue {
-    /// How far the middle of the job's band lies below 0.
+    /// Returns how far below 0 the centre of the job's band lies.
     #[inline]
     fn band_offset(self, is_overdue: bool, job: &Request) -> f64 {
         BAND * f64::from(2 * self.classes() - 1 - self.tier(is_overdue, job))
@@ -89,7 +90,8 @@ impl Rating {
         }
     }
 
-    /// Overdue jobs go by their waits, and the others by their scores.
+    /// Rates a job under a guard. Overdue jobs are ordered by their waits, and others by their
+    /// scores.
     pub fn guarded(
         overdue: Overdue,
         job: &Request,
@@ -107,7 +109,7 @@ impl Rating {
 }
 
 impl Load {
-    /// The given values, with this load's in place of those that are missing.
+    /// Returns the given load, with any missing value taken from `self`.
     fn completing(self, [capacity, backlog_s]: GivenLoad) -> Self {
         let backlog = round_millis(backlog_s * SECOND as f64).min(limits::TIME_SPAN);
         Self {
@@ -133,14 +135,15 @@ impl Load {
 }
 
 impl Model {
-    /// For a model that ages jobs: what rounds its scores, as [`ROUNDING`] does. A replay and an
-    /// exported file add the aging in different steps, and the last digits must not break a tie.
+    /// If the model ages jobs, returns the constant that rounds its scores in the way that
+    /// [`ROUNDING`] does. A replay and an exported file compute aging with different operations,
+    /// and the last digits must not break a tie.
     pub fn rounding(&self) -> Option<f64> {
         let rate = self.aging()?.points_per_hour;
         Some(ROUNDING * rate.min(1.0).log2().floor().exp2())
     }
 
-    /// The load that is assumed where none is given: that of the jobs on which it was tuned.
+    /// Returns the load to assume if none is given, which is the load that the model was tuned on.
     pub fn usual_load(&self) -> Load {
         self.steering
             .conditions
@@ -148,13 +151,13 @@ impl Model {
             .map_or(Load::UNKNOWN, |conditions| conditions.load)
     }
 
-    /// Rates the rows as one queue, in the order in which a round would rank it. `loads` has an
-    /// entry for each row, or none at all.
+    /// Rates the rows as one queue, so that their priorities give the order in which a round would
+    /// rank them. `loads` is either empty or has an entry for each row.
     pub fn rate(&self, inputs: &Array2<f64>, loads: &[GivenLoad]) -> Vec<Rating> {
         self.apply_guard(self.score_all(inputs), inputs, loads)
     }
 
-    /// The same for scores that are known already.
+    /// Works like `rate`, for scores that have already been computed.
     pub fn apply_guard(
         &self,
         scores: Vec<f64>,
@@ -174,7 +177,7 @@ impl Model {
             .collect();
 
         let mut overdue = Overdue::at(0, guard, Load::UNKNOWN);
-        // A site factor has no classes, since Slurm's own sum says who is important.
+        // A site factor uses no classes, because Slurm's other priority factors decide importance.
         overdue.includes_others = self.steering.site.is_none()
             && jobs
                 .iter()
@@ -186,7 +189,7 @@ impl Model {
     }
 }
 
-/// What the guard reads of a row.
+/// The parts of a row that the guard reads.
 struct Waiting {
     request: Request,
     waited: Millis,

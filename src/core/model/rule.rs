@@ -1,4 +1,5 @@
-//! A policy as a formula over named features, with named constants.
+//! A `Rule` scores jobs with a formula, such as one that a user writes in a rule file. This module
+//! binds each name in the formula to a job's input, a constant or an extra column.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -14,7 +15,8 @@ use crate::core::workload::Level;
 
 const MOST_VARIABLES: usize = 48;
 
-/// Each variable's name, its input, and how that is turned into its value.
+/// The built-in variables. Each has a name, an input, and a conversion from that input to its
+/// value.
 pub const VARIABLES: [(&str, Input, Reading); 20] = [
     ("x", Input::X, Reading::Level),
     ("y", Input::Y, Reading::Level),
@@ -38,12 +40,13 @@ pub const VARIABLES: [(&str, Input, Reading); 20] = [
     ("submit_s", Input::Submit, Reading::Plain),
 ];
 
+/// How an input is converted to the value of a variable.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Reading {
     Plain,
     Minutes,
     Level,
-    /// X or Y as it was declared, and after every number if it is missing.
+    /// X or Y exactly as it was declared. A missing level is larger than every other.
     Declared,
     Important,
 }
@@ -67,7 +70,7 @@ pub enum Variable {
     Constant(f64),
 }
 
-/// A rule as its file has it.
+/// The contents of a rule file.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct RuleFile {
@@ -98,7 +101,8 @@ impl Rule {
         ),
     ];
 
-    /// Those, and `sjf`, which has a ranker of its own as an order.
+    /// Lists the built-in rules and `sjf`. `sjf` is not in `BUILT_IN` because replays use a
+    /// dedicated ranker for it.
     pub fn classical() -> impl Iterator<Item = (&'static str, &'static str)> {
         [("sjf", "remaining_s")].into_iter().chain(Self::BUILT_IN)
     }
@@ -111,7 +115,8 @@ impl Rule {
         })
     }
 
-    /// The order `quota`, for a table. Unlike any formula, it tells all levels of X and Y apart.
+    /// Returns the order `quota` as a rule, for scoring a table. Unlike an ordinary formula, it
+    /// distinguishes all levels of X and Y.
     pub fn quota() -> Result<Self, String> {
         let mut rule = Self::of_formula("(x * 65536 + y) * 4 + (1 - sla) * 2 + full")?;
         for variable in &mut rule.variables {
@@ -187,7 +192,7 @@ impl Rule {
         })
     }
 
-    /// The formula, and what each of its names stands for.
+    /// Returns the formula, and what each of its names stands for.
     pub fn syntax(&self) -> (&Formula, &[Variable]) {
         (&self.formula, &self.variables)
     }
@@ -221,7 +226,8 @@ impl Rule {
         self.evaluate(&self.values(inputs))
     }
 
-    /// The scores of inputs between those two, which have one X and one Y, lie within these bounds.
+    /// Returns bounds on the score for inputs between `least` and `most`, which must have the same
+    /// X and Y.
     pub fn bounds(&self, least: &[f64], most: &[f64]) -> Option<Interval<f64>> {
         let (least, most) = (self.values(least), self.values(most));
         self.formula.bounds(|variable| Interval {
@@ -230,22 +236,23 @@ impl Rule {
         })
     }
 
-    /// Starts from the mean job and sets one variable after another to the job's own value.
+    /// Starts from the mean job, and changes one variable after another to the row's value. A
+    /// variable's contribution is the change in score that this causes.
     pub(super) fn contributions(&self, rows: &[&[f64]]) -> Contributions {
         let mut mean = [0.0; MOST_VARIABLES];
-        rows.iter().for_each(|row| {
-            mean.iter_mut()
-                .zip(self.values(row))
-                .for_each(|(mean, value)| *mean += value / rows.len() as f64)
-        });
+        for row in rows {
+            for (mean, value) in mean.iter_mut().zip(self.values(row)) {
+                *mean += value / rows.len() as f64;
+            }
+        }
         let start = self.evaluate(&mean);
         let features: Vec<usize> = (0..self.variables.len())
             .filter(|&at| matches!(self.variables[at], Variable::Input(..)))
             .collect();
         let parts = rows.iter().map(|row| {
-            let (own, mut values, mut before) = (self.values(row), mean, start);
+            let (row_values, mut values, mut before) = (self.values(row), mean, start);
             let step = |&at: &usize| {
-                values[at] = own[at];
+                values[at] = row_values[at];
                 let after = self.evaluate(&values);
                 after - std::mem::replace(&mut before, after)
             };

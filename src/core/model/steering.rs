@@ -1,4 +1,5 @@
-//! What a tuned model sets besides the order of the queue.
+//! Besides its score, a tuned model carries settings for the rest of the policy, such as the guard
+//! and the source of estimates. `Steering` holds them, and is stored in the model file.
 
 use std::fmt;
 
@@ -12,25 +13,25 @@ use crate::core::workload::time::{DAY, MINUTE, Span};
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Steering {
     pub guard: Option<Guard>,
-    /// Set if the model ranks by estimates from history: what it had learned about sizes and
-    /// limits of jobs.
+    /// If the model ranks by estimates from history, what it had learned about the sizes and limits
+    /// of jobs.
     pub history: Option<Memory>,
-    /// Set if backfilling plans on those estimates too.
+    /// This is set if backfilling also plans with those estimates.
     pub reserve: Option<Reserve>,
     pub victims: Option<VictimWeights>,
     /// Whether jobs also start between rounds.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub fills: bool,
-    /// Set if the model is meant as the site term of Slurm's multifactor sum.
+    /// This is set if the model is meant to be the site factor in Slurm's multifactor sum.
     pub site: Option<SiteMap>,
-    /// Set if a replay orders the queue by looking ahead. The score then only says which jobs a
-    /// plan would favour.
+    /// This is set if a replay orders the queue by planning ahead. The score then only indicates
+    /// which jobs a plan would favour.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub plan: Option<PlanSettings>,
-    /// What a token was in the jobs that the model learned from, if they said.
+    /// What a token was in the training jobs, if their trace said so.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tokens: Option<TokenKind>,
-    /// How those jobs got their X from a QOS or a partition, as lists of the form
+    /// How the training jobs got their X from a QOS or a partition, as lists such as
     /// `high=0,normal=2`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub importance: Vec<String>,
@@ -38,15 +39,15 @@ pub struct Steering {
     pub conditions: Option<Conditions>,
 }
 
-/// The cluster on which a model was judged. A service or an exported file has no trace from which
-/// to take these.
+/// The conditions under which a model was evaluated. They are stored because a service or an
+/// exported file has no trace to take them from.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Conditions {
     pub load: Load,
     pub round: Span,
     pub yield_limit: usize,
     pub yield_cost: Span,
-    /// The model's admission rule and the trace's default one, as results name them.
+    /// The model's admission rule and the trace's default rule, under the names that results use.
     pub admission: String,
     pub default_admission: String,
 }
@@ -54,10 +55,9 @@ pub struct Conditions {
 /// The settings of the order `plan`.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct PlanSettings {
-    /// The wait that a job should not pass, as a share of the longest that the baseline has had
-    /// lately.
+    /// The wait that a job should not exceed, as a fraction of the baseline's longest recent wait.
     pub deadline: f64,
-    /// The changes to the order that one round tries.
+    /// The number of changes to the order that one round tries.
     pub moves: u32,
     pub seed: u64,
 }
@@ -76,17 +76,18 @@ impl PlanSettings {
     }
 }
 
-/// The estimate that reserves: the one from history times a factor, and never more than the limit.
+/// The run time that backfilling plans with is the estimate from history times one of these
+/// factors, but never more than the job's limit.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Reserve {
-    /// For a job that asks to be backfilled.
+    /// The factor for a waiting job that could be backfilled.
     pub waiting_factor: f64,
-    /// For the expected end of a running job.
+    /// The factor for the expected end of a running job.
     pub running_factor: f64,
 }
 
 impl Reserve {
-    /// A factor so large that the job's limit takes over.
+    /// This factor is so large that the job's limit is used instead of the estimate.
     pub const UP_TO_LIMIT: f64 = 1e6;
     pub const AS_ESTIMATED: Self = Self {
         waiting_factor: 1.0,
@@ -105,10 +106,10 @@ pub struct VictimWeights {
 /// How a score becomes Slurm's site factor.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct SiteMap {
-    /// The factor runs from 0 to this.
+    /// The factor runs from 0 to this value.
     pub range: u32,
-    /// The score that gets the whole range, and the score that gets none of it. If they are not
-    /// set, they are the best and the worst score in the queue.
+    /// The score that maps to the highest factor, and the score that maps to 0. If they are not
+    /// set, the best and the worst score in the queue are used.
     pub scores: Option<(f64, f64)>,
     /// The cluster's settings that the mapping was tuned for.
     pub tuned_for: SlurmWeights,
@@ -143,18 +144,18 @@ pub struct SlurmWeights {
     pub partition: u32,
     pub qos: u32,
     pub max_age: Span,
-    /// 0 for no decay.
+    /// A half-life of 0 means that usage does not decay.
     pub half_life: Span,
     pub period: Span,
     pub favor_small: bool,
     pub size_relative_to_time: bool,
-    /// Classic fair share in place of Fair Tree.
+    /// Whether to use classic fair share instead of Fair Tree.
     pub classic: bool,
     pub dampening: f64,
 }
 
 impl SlurmWeights {
-    /// What a `slurm.conf` that sets nothing means.
+    /// The settings of a `slurm.conf` that sets nothing.
     pub const UNSET: Self = Self {
         age: 0,
         fairshare: 0,
@@ -170,7 +171,8 @@ impl SlurmWeights {
         dampening: 1.0,
     };
 
-    /// For want of a `slurm.conf`: Slurm's own weights are all 0, which would be plain FCFS.
+    /// The weights to assume without a `slurm.conf`. Slurm's default weights are all 0, which would
+    /// give plain first-come, first-served order.
     pub const TYPICAL: Self = Self {
         age: 1000,
         fairshare: 10_000,
@@ -180,7 +182,7 @@ impl SlurmWeights {
         ..Self::UNSET
     };
 
-    /// The most that the weighted factors can add up to.
+    /// Returns the largest possible sum of the weighted factors.
     pub fn total(&self) -> u64 {
         [
             self.age,
@@ -194,8 +196,8 @@ impl SlurmWeights {
         .sum()
     }
 
-    /// The default bound of the site term: as much as all other factors together, within what Slurm
-    /// takes.
+    /// Returns the default range of the site factor. It equals all other factors together, but is
+    /// at least 1000 and at most what Slurm accepts.
     pub fn site_range(&self) -> u32 {
         self.total()
             .clamp(1000, crate::core::limits::SLURM_FACTOR.into()) as u32

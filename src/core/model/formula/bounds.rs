@@ -1,4 +1,5 @@
-//! Interval arithmetic: what a formula can give while its variables stay within bounds.
+//! This module uses interval arithmetic to bound a formula's value, given bounds on its variables.
+//! The queue uses such bounds to skip whole groups of jobs without scoring them.
 
 use super::{Formula, Node, Operator, Slope};
 use crate::core::stats::Interval;
@@ -6,7 +7,8 @@ use crate::core::stats::Interval;
 type Bounds = Interval<f64>;
 
 impl Formula {
-    /// `None` where it could be infinite or NaN, or where its functions give no hold.
+    /// Returns `None` if the value could be infinite or NaN, or if one of the formula's functions
+    /// cannot be bounded.
     pub fn bounds(&self, variable: impl Fn(usize) -> Bounds) -> Option<Bounds> {
         self.root.bounds(&variable)
     }
@@ -20,9 +22,9 @@ fn spanning(values: impl IntoIterator<Item = f64>) -> Option<Bounds> {
     points.try_fold(first, |bounds, point| Some(bounds.join(point?)))
 }
 
-/// The mathematical library may be off by a unit in the last place, and so not quite keep an order.
-/// Whole results, such as those of `floor`, are exact and stay so, since ties between them are
-/// common.
+/// Widens the bounds slightly. The maths library may be off by one unit in the last place, so its
+/// functions are not exactly monotonic. Whole numbers, such as the results of `floor`, are exact
+/// and are not widened, because ties between them are common.
 fn widened(bounds: Bounds) -> Bounds {
     let margin = |value: f64| {
         if value.fract() == 0.0 {
@@ -63,8 +65,8 @@ impl Node {
             }
             Self::Binary(operator, sides) => {
                 let (a, b) = (sides[0].bounds(variable)?, sides[1].bounds(variable)?);
-                // With either side fixed these move one way with the other, so their extremes lie
-                // in the corners.
+                // These operators are monotonic in each operand while the other is fixed, so their
+                // extremes lie at the corners.
                 let corners = [
                     (a.least, b.least),
                     (a.least, b.most),

@@ -1,4 +1,5 @@
-//! Formulas as syntax trees.
+//! A `Formula` is the syntax tree of a rule's score, and this module evaluates it. `parse` builds
+//! the tree from text, and `bounds` computes bounds on its value.
 
 mod bounds;
 mod parse;
@@ -36,7 +37,7 @@ impl Operator {
 enum Slope {
     Rising,
     Falling,
-    /// Falling up to 0, and rising from there.
+    /// The function falls up to an argument of 0, and rises from there.
     Valley,
     Other,
 }
@@ -94,7 +95,7 @@ impl Node {
 #[derive(Debug, Clone)]
 pub struct Formula {
     root: Node,
-    /// In alphabetical order.
+    /// The names of the variables, in alphabetical order.
     names: Vec<String>,
 }
 
@@ -107,7 +108,7 @@ impl Formula {
         &self.names
     }
 
-    /// `variables` has a value for each of the names.
+    /// Evaluates the formula. `variables` has one value for each of the names.
     #[inline]
     pub fn value(&self, variables: &[f64]) -> f64 {
         self.root.value(variables)

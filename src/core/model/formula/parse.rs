@@ -1,4 +1,4 @@
-//! The grammar of formulas.
+//! This is a recursive-descent parser for formulas, with one function for each level of precedence.
 
 use winnow::ascii::float;
 use winnow::combinator::{
@@ -13,7 +13,7 @@ use super::{FUNCTIONS, Formula, NEGATE, Node, Operator};
 use crate::core::error::quoted;
 use crate::core::limits;
 
-/// The text still to be read, and the names met so far.
+/// The text that remains to be parsed, and the names seen so far.
 type Text<'t> = winnow::Stateful<&'t str, &'t mut Vec<String>>;
 
 const MOST_NESTING: usize = 40;
@@ -31,11 +31,11 @@ impl Formula {
                 limits::FORMULA_BYTES
             ));
         }
-        let mut met = Vec::new();
+        let mut seen = Vec::new();
         let mut root = terminated(sum, spaces)
             .parse(Text {
                 input: text,
-                state: &mut met,
+                state: &mut seen,
             })
             .map_err(|error| {
                 let expected = error.inner().context().find_map(|context| match context {
@@ -50,10 +50,10 @@ impl Formula {
                     expected.unwrap_or("one of + - * / ^")
                 )
             })?;
-        let mut names = met.clone();
+        let mut names = seen.clone();
         names.sort_unstable();
         names.dedup();
-        root.renumber(&|at| names.partition_point(|name| *name < met[at]));
+        root.renumber(&|at| names.partition_point(|name| *name < seen[at]));
         Ok(Self { root, names })
     }
 }
@@ -81,7 +81,7 @@ fn mark<'t>(mark: char) -> impl Parser<Text<'t>, char, ErrMode<ContextError>> {
     preceded(spaces, mark)
 }
 
-/// Operands with that operator between them, taken from the left.
+/// Parses operands that are separated by `symbol`, and combines them from left to right.
 fn chain(
     text: &mut Text,
     symbol: char,
@@ -95,8 +95,8 @@ fn chain(
     Ok(left)
 }
 
-// `-` binds tighter than `+`, and `/` than `*`. That only decides where results are rounded, which
-// stored rules rely on.
+// `-` binds tighter than `+`, and `/` binds tighter than `*`. This only affects how results are
+// rounded, but stored rules rely on that rounding.
 fn sum(text: &mut Text) -> ModalResult<Node> {
     chain(text, '+', Operator::Add, |text| {
         chain(text, '-', Operator::Subtract, product)
@@ -177,14 +177,12 @@ fn name_or_call(text: &mut Text) -> ModalResult<Node> {
             .reduce(|left, right| Node::binary(operator, left, right)),
         _ => None,
     };
-    node.map_or_else(
-        || {
-            text.input = start;
-            let expected = "a function such as ln(a), sqrt(a), floor(a), min(a, b) or max(a, b)";
-            cut_err(fail)
-                .context(StrContext::Label(expected))
-                .parse_next(text)
-        },
-        Ok,
-    )
+    let Some(node) = node else {
+        text.input = start;
+        let expected = "a function such as ln(a), sqrt(a), floor(a), min(a, b) or max(a, b)";
+        return cut_err(fail)
+            .context(StrContext::Label(expected))
+            .parse_next(text);
+    };
+    Ok(node)
 }
