@@ -1,12 +1,15 @@
-//! Learns job priorities, and replays a cluster's job trace under them and under today's scheduler.
+//! Ares learns job priorities. It replays a cluster's job trace under those priorities and under
+//! the cluster's current scheduler, so that the two can be compared.
 //!
-//! [`train`] or [`tune`] a [`Model`], replay a trace in a [`Simulation`], and [`compare`] rankings:
+//! Use [`train`] or [`tune`] to get a [`Model`], a [`Simulation`] to replay a trace, and
+//! [`compare`] to compare rankings:
 //!
 //! ```
 //! use ares::{Estimates, Policy, ReplaySettings, Simulation, TrainSettings};
 //!
 //! let model = ares::train("data/labelled.csv", &TrainSettings::new().trees(20))?.model;
-//! let simulation = Simulation::with_settings("data/trace.csv", &ReplaySettings::new().quotas("data/quotas.csv"))?;
+//! let simulation = Simulation::with_settings("data/trace.csv",
+//! &ReplaySettings::new().quotas("data/quotas.csv"))?;
 //! let baseline = simulation.replay(&Policy::named("quota"))?;
 //! let learned = simulation.replay(&Policy::of_model(&model).estimates(Estimates::History))?;
 //! assert!(learned.mean_delay_min() < baseline.mean_delay_min());
@@ -14,7 +17,7 @@
 //! # Ok::<(), ares::Error>(())
 //! ```
 //!
-//! An [`Order`] of your own says what no formula can:
+//! Implement [`Order`] to rank the waiting jobs with Rust code instead of a formula:
 //!
 //! ```
 //! use ares::{Cluster, Order, Simulation, Waiting};
@@ -30,12 +33,13 @@
 //!
 //! let simulation = Simulation::open("data/trace.csv", ["--quotas", "data/quotas.csv"])?;
 //! let baseline = simulation.run("quota")?;
-//! let own = simulation.run_order(&mut Narrowest, "first-fit")?;
-//! assert!(own.mean_delay_min() < baseline.mean_delay_min());
+//! let narrowest = simulation.run_order(&mut Narrowest, "first-fit")?;
+//! assert!(narrowest.mean_delay_min() < baseline.mean_delay_min());
 //! # Ok::<(), ares::Error>(())
 //! ```
 //!
-//! The default feature `cli` holds the `ares` command. A library user can leave it out.
+//! The default feature `cli` builds the `ares` command. A program that only uses the library can
+//! turn the feature off.
 
 #![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
 #![cfg_attr(
@@ -47,7 +51,7 @@
         clippy::print_stderr
     )
 )]
-// Some studies have no front but the command line.
+// Only the command line calls some of the studies, so they are unused without the `cli` feature.
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
 /// Runs the manual's example as a test.

@@ -1,4 +1,4 @@
-//! Helpers for the unit tests.
+//! These helpers build the settings, traces and policies that unit tests need from short strings.
 
 use proptest::test_runner::{Config, RngSeed};
 
@@ -8,6 +8,7 @@ use crate::edges::settings_file::Section;
 use crate::edges::table::Source;
 use crate::studies::replay::{PolicyReader, ReplaySettings, Setup, TraceFile};
 
+/// Configures a property test with a fixed seed, so that every run tries the same cases.
 pub fn seeded(cases: u32) -> Config {
     Config {
         cases,
@@ -17,11 +18,12 @@ pub fn seeded(cases: u32) -> Config {
     }
 }
 
-/// Settings as the command line would give them, from words split by spaces.
+/// Parses space-separated words into settings, as the command line would.
 pub fn section(words: &str) -> Section {
     Section::of_words(words.split_whitespace().map(String::from)).unwrap()
 }
 
+/// Loads a trace from memory. `words` holds the replay settings, as for `section`.
 pub fn setup(trace: impl AsRef<[u8]>, words: &str) -> Result<Setup> {
     Setup::load(
         &TraceFile::of(

@@ -1,38 +1,36 @@
-//! What the caller of long work asks of the threads that do it. The command line asks nothing: a
-//! signal ends it.
+//! The caller of long-running work can install per-thread hooks here, to interrupt the work or to
+//! keep replays on the calling thread. The Python bindings do so. The command line installs none,
+//! because a signal simply ends the process.
 
 use std::cell::RefCell;
 
 use super::error::{Error, Result};
 
+/// The hooks that a caller has installed on one thread.
 pub struct HypotheticalJobs {
-    /// Asked often, so it must be quick.
+    /// This is polled often, so it must be fast.
     pub wants_to_stop: Box<dyn Fn() -> bool>,
-    /// Whether replays stay on this thread, since they call the caller's own code.
+    /// Whether replays must stay on this thread, because they call back into the caller's code.
     pub keeps_replays: bool,
 }
 
 thread_local! {
-    static HYPOTHETICAL_JOBS: RefCell<Option<HypotheticalJobs>> = const { RefCell::new(None) };
+    static HOOKS: RefCell<Option<HypotheticalJobs>> = const { RefCell::new(None) };
 }
 
-/// Sets this thread's, and returns those that it had.
+/// Installs the hooks of this thread, and returns the previous ones.
 #[cfg(feature = "python")]
-pub fn replace_hypothetical_jobs(
-    hypothetical_jobs: Option<HypotheticalJobs>,
-) -> Option<HypotheticalJobs> {
-    HYPOTHETICAL_JOBS.replace(hypothetical_jobs)
+pub fn replace_hypothetical_jobs(hooks: Option<HypotheticalJobs>) -> Option<HypotheticalJobs> {
+    HOOKS.replace(hooks)
 }
 
-/// Work that cannot fail may cut corners once this is true, since its result is thrown away.
+/// Whether the caller has asked to stop. Work that cannot return an error may then finish early
+/// with an incomplete result, because that result is discarded.
 pub fn wants_to_stop() -> bool {
-    HYPOTHETICAL_JOBS.with_borrow(|hypothetical_jobs| {
-        hypothetical_jobs
-            .as_ref()
-            .is_some_and(|hypothetical_jobs| (hypothetical_jobs.wants_to_stop)())
-    })
+    HOOKS.with_borrow(|hooks| hooks.as_ref().is_some_and(|hooks| (hooks.wants_to_stop)()))
 }
 
+/// Returns an error if the caller has asked to stop.
 pub fn go_on() -> Result<()> {
     if wants_to_stop() {
         Err(Error::Unsuitable("the work was interrupted".into()))
@@ -42,9 +40,5 @@ pub fn go_on() -> Result<()> {
 }
 
 pub fn keeps_replays() -> bool {
-    HYPOTHETICAL_JOBS.with_borrow(|hypothetical_jobs| {
-        hypothetical_jobs
-            .as_ref()
-            .is_some_and(|hypothetical_jobs| hypothetical_jobs.keeps_replays)
-    })
+    HOOKS.with_borrow(|hooks| hooks.as_ref().is_some_and(|hooks| hooks.keeps_replays))
 }

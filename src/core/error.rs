@@ -1,4 +1,5 @@
-//! The one error type of the library.
+//! This module defines the error type that the whole library uses. It also has helpers that make
+//! text from the input safe to show in a message.
 
 use std::fmt;
 use std::path::Path;
@@ -9,7 +10,8 @@ use super::message::Message;
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// What went wrong. Each message names the place and, where there is one, the fix.
+/// An error of this library. Each message says where the problem is and, if possible, how to fix
+/// it.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -20,7 +22,7 @@ pub enum Error {
         action: &'static str,
         /// The file.
         path: String,
-        /// The system's reason.
+        /// The error that the operating system reported.
         source: std::io::Error,
     },
     /// A file's content is not what was expected.
@@ -37,16 +39,16 @@ pub enum Error {
     /// The input is well formed, but the work cannot be done with it.
     #[error("{0}")]
     Unsuitable(String),
-    /// A Slurm command failed or refused.
+    /// A Slurm command failed or refused the request.
     #[error("{0}")]
     Slurm(String),
     /// A setting is wrong, or does not suit the input. [`Message::settings`] says which.
     #[error("{message}")]
     #[non_exhaustive]
     Setting {
-        /// What is wrong, and which setting mends it.
+        /// What is wrong, and which setting fixes it.
         message: Message,
-        /// Whether it would be wrong with any input.
+        /// Whether the setting would be wrong for any input.
         is_usage: bool,
     },
     /// One of Slurm's commands is not installed.
@@ -77,7 +79,7 @@ impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.file)?;
         if let Some(line) = self.line {
-            // A table in memory is named like `<trace>`, and has no lines.
+            // An in-memory table has a name like `<trace>`, and has rows instead of lines.
             write!(
                 f,
                 ", {} {line}",
@@ -128,7 +130,7 @@ impl Error {
         }
     }
 
-    /// Wrong settings, which `text` has a `%s` for.
+    /// Reports invalid settings. `text` has one `%s` for each of them.
     pub(crate) fn setting(text: impl Into<String>, settings: &[&'static str]) -> Self {
         Self::usage(Message::new(text, settings))
     }
@@ -140,7 +142,7 @@ impl Error {
         }
     }
 
-    /// Settings that do not suit this input.
+    /// Reports settings that are valid in general, but do not suit this input.
     pub(crate) fn unsuitable(message: Message) -> Self {
         Self::Setting {
             message,
@@ -148,7 +150,8 @@ impl Error {
         }
     }
 
-    /// The same error as plain text, with its settings as `spell` writes them.
+    /// Converts an error about settings into a plain-text error, using `spell` to write each
+    /// setting.
     pub(crate) fn spelled(self, spell: impl Fn(&str) -> String) -> Self {
         match self {
             Self::Setting {
@@ -163,7 +166,7 @@ impl Error {
         }
     }
 
-    /// A name that is not among the `valid` ones.
+    /// Reports a name that is not among the `valid` names.
     pub(crate) fn unknown<S: AsRef<str>>(
         kind: &str,
         name: &str,
@@ -177,7 +180,7 @@ impl Error {
     }
 }
 
-/// Text from the input, made safe and short enough for a message.
+/// Quotes text from the input for a message. The text is shortened and made safe to print.
 pub(crate) fn quoted(text: &str) -> String {
     const SHOWN: usize = 60;
     let shown: String = text.chars().take(SHOWN).collect();
@@ -185,17 +188,17 @@ pub(crate) fn quoted(text: &str) -> String {
     format!("`{}{ellipsis}`", printable(&shown))
 }
 
-/// Text without the characters that would steer a terminal, or turn the text after them around.
+/// Replaces with spaces the characters that could control a terminal or reverse the text direction.
 pub(crate) fn printable(text: &str) -> String {
     text.replace(|c: char| c.is_control() || steers_layout(c), " ")
 }
 
-/// Unicode's controls of direction, and its separators of lines.
+/// Whether `c` is a Unicode bidirectional control, line separator or paragraph separator.
 pub(crate) fn steers_layout(c: char) -> bool {
     matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// Names for a message, cut off when there are very many.
+/// Lists names for a message, and truncates a very long list.
 pub(crate) fn listed<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
     const SHOWN: usize = 50;
     let mut names = names.into_iter();
@@ -210,7 +213,7 @@ pub(crate) fn listed<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> Strin
     shown.join(", ")
 }
 
-/// The first few of some names.
+/// Lists the first few names for a message.
 pub(crate) fn some_of<S: AsRef<str>>(names: &[S]) -> String {
     const SHOWN: usize = 5;
     listed(
@@ -224,7 +227,8 @@ pub(crate) fn some_of<S: AsRef<str>>(names: &[S]) -> String {
 
 static CONTAINING_PANICS: AtomicUsize = AtomicUsize::new(0);
 
-/// Calls a library that panics on a damaged file or a full disk; `None` if it did.
+/// Runs `call` and returns `None` if it panics. Some third-party libraries panic on a damaged file
+/// or a full disk.
 pub(crate) fn contain_panic<T>(call: impl FnOnce() -> T) -> Option<T> {
     CONTAINING_PANICS.fetch_add(1, Ordering::SeqCst);
     let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(call));
@@ -232,6 +236,7 @@ pub(crate) fn contain_panic<T>(call: impl FnOnce() -> T) -> Option<T> {
     result.ok()
 }
 
+/// Whether any thread is inside `contain_panic`. The panic hook stays silent in that case.
 pub(crate) fn is_containing_panics() -> bool {
     CONTAINING_PANICS.load(Ordering::SeqCst) > 0
 }

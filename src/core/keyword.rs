@@ -1,6 +1,7 @@
-//! Settings whose value is one of a few words. Files, the command line and its help all take the
-//! words from here.
+//! Some settings take one of a few keywords as their value. The `keywords!` macro declares such a
+//! setting once, and settings files, the command line and the help all use that declaration.
 
+/// One value of a setting, with its spellings and its help text.
 pub struct Word<T> {
     pub value: T,
     pub name: &'static str,
@@ -8,6 +9,7 @@ pub struct Word<T> {
     pub help: &'static str,
 }
 
+/// An enum whose variants users write as keywords. Parsing ignores case.
 pub trait Keyword: Copy + PartialEq + 'static {
     const WORDS: &'static [Word<Self>];
 
@@ -29,8 +31,8 @@ pub trait Keyword: Copy + PartialEq + 'static {
     }
 }
 
-/// Declares an enum whose variants are written `Variant = "name" | "alias"`, each under one line of
-/// help.
+/// Declares a keyword enum. Each variant is written as `Variant = "name" | "alias"`, and needs a
+/// one-line doc comment, which becomes its help text.
 macro_rules! keywords {
     ($(#[$attribute:meta])* pub enum $enum:ident {
         $(#[doc = $help:literal] $variant:ident = $name:literal $(| $alias:literal)*,)*
@@ -60,7 +62,7 @@ macro_rules! keywords {
     };
 }
 
-/// Lets serde take a type as the text that its `FromStr` reads and its `Display` writes.
+/// Implements serde's traits for a type by using its `FromStr` and `Display` implementations.
 macro_rules! serde_as_text {
     ($type:ty) => {
         impl serde::Serialize for $type {

@@ -1,5 +1,6 @@
-//! A pool that another program runs. It is told what happens to the jobs, and says what the policy
-//! would do. It has the state and the scheduler of a replay, and no future.
+//! A `LivePool` follows a pool that another program manages, on behalf of `studies::serve`. The
+//! caller reports what happens to the jobs, and asks what the policy would do next. It uses the
+//! same state and scheduler as a replay, but the reported events replace the job source.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -15,7 +16,8 @@ use super::policy::{AdvisoryRounds, Policy, Rules, SavedRounds};
 use super::workload::time::Millis;
 use super::workload::{Catalog, Request};
 
-/// The caller checks that each event is possible: that the job exists, and waits or runs.
+/// The caller must check each event first: the job must exist, and be waiting or running as the
+/// event requires.
 pub struct LivePool {
     policy: Policy,
     rules: Rules,
@@ -24,14 +26,16 @@ pub struct LivePool {
     handles: FxHashMap<JobId, Handle>,
     /// Waiting jobs that a replay would reject. They join the queue if the cluster grows enough.
     too_wide: BTreeSet<JobId>,
-    /// The ends and the arrivals of this instant. A replay takes the ends first, from the oldest
-    /// job, and what is learned depends on that order. So they are collected and taken together.
+    /// The job ends and arrivals at the current instant. A replay processes the ends first,
+    /// starting with the oldest job, and what a policy learns depends on that order. These events
+    /// are therefore collected, and then applied together in the same order.
     ends: BTreeSet<JobId>,
     arrivals: Vec<Request>,
-    /// The last answer, and whether it was for a round. It holds until anything happens.
+    /// The cached advice, and whether it was for a round. Any event clears it.
     advice: Option<(bool, Advice)>,
 }
 
+/// The jobs that the policy would pause and start now.
 #[derive(Debug, Clone, Default)]
 pub struct Advice {
     pub yields: Vec<JobId>,
@@ -52,7 +56,7 @@ fn empty_cluster(catalog: Arc<Catalog>, rules: Rules) -> Cluster {
 }
 
 impl LivePool {
-    /// Its clock counts from the first submission, as that of a replay does.
+    /// Creates an empty pool. As in a replay, its clock counts from the first submission.
     pub fn new(policy: Policy, rules: Rules, catalog: Catalog) -> Result<Self> {
         let history = policy.history.as_deref().map(History::new);
         let state = State::new(empty_cluster(catalog.into(), rules), history);
@@ -73,7 +77,7 @@ impl LivePool {
         &self.state.cluster.catalog
     }
 
-    /// The capacity changes through [`Self::resize`] alone.
+    /// `edit` must not change the capacity. Use [`Self::resize`] for that.
     pub fn edit_catalog<T>(&mut self, edit: impl FnOnce(&mut Catalog) -> T) -> T {
         self.state.cluster.edit_catalog(edit)
     }
@@ -85,13 +89,13 @@ impl LivePool {
 
     pub fn advance_to(&mut self, time: Millis) -> Result<()> {
         if time > self.state.now() {
-            self.take_events()?;
+            self.apply_events()?;
             (self.state.cluster.now, self.advice) = (time, None);
         }
         Ok(())
     }
 
-    fn take_events(&mut self) -> Result<()> {
+    fn apply_events(&mut self) -> Result<()> {
         for job in std::mem::take(&mut self.ends) {
             let handle = self.handles[&job];
             self.state.finish(handle, true);
@@ -106,6 +110,7 @@ impl LivePool {
         Ok(())
     }
 
+    /// Passes a waiting job to the scheduler, or sets the job aside if it is too wide.
     fn offer(&mut self, job: JobId) -> Result<()> {
         if !self.rounds.submitted(self.handles[&job], &self.state)? {
             self.too_wide.insert(job);
@@ -120,13 +125,13 @@ impl LivePool {
             .for_each(|handle| self.state.forget(handle));
     }
 
-    /// Prepares for an event that takes effect at once, and gives the job's handle.
+    /// Prepares for an event that takes effect immediately, and returns the job's handle.
     fn before_event(&mut self, job: JobId) -> Result<Handle> {
         self.advice = None;
-        self.take_events().map(|()| self.handles[&job])
+        self.apply_events().map(|()| self.handles[&job])
     }
 
-    /// The job is submitted now, and its row is its id.
+    /// Submits a job at the current time. The job's id also serves as its row.
     pub fn submit(&mut self, request: Request) {
         self.advice = None;
         self.arrivals.push(Request {
@@ -179,7 +184,7 @@ impl LivePool {
         if capacity == self.catalog().capacity {
             return Ok(());
         }
-        self.take_events()?;
+        self.apply_events()?;
         let (saved, set_aside) = (self.rounds.save()?, self.too_wide.clone());
         self.edit_catalog(|catalog| catalog.capacity = capacity);
         self.state.forget_notes();
@@ -209,16 +214,15 @@ impl LivePool {
         Ok(())
     }
 
-    /// What a round would do now, or else a filling pass. Asking again gives the same answer.
+    /// Returns what a round would do now or, if `is_round` is false, what a fill between rounds
+    /// would do. Asking again gives the same answer.
     pub fn advise(&mut self, is_round: bool) -> Result<Advice> {
-        if let Some((_, advice)) = self
-            .advice
-            .as_ref()
-            .filter(|(was_round, _)| *was_round == is_round)
+        if let Some((was_round, advice)) = &self.advice
+            && *was_round == is_round
         {
             return Ok(advice.clone());
         }
-        self.take_events()?;
+        self.apply_events()?;
         let mut advice = Advice::default();
         for decision in self.rounds.advise(is_round, &self.state)? {
             match decision {
@@ -233,9 +237,9 @@ impl LivePool {
         Ok(advice)
     }
 
-    /// The waiting jobs, from the most urgent. Those that are too wide come last, with no rating.
+    /// Lists the waiting jobs, most urgent first. Jobs that are too wide come last, with no rating.
     pub fn rank(&mut self) -> Result<Vec<(JobId, Option<Rating>)>> {
-        self.take_events()?;
+        self.apply_events()?;
         let queue = self.rounds.rank(&self.policy, &self.state)?;
         let rated = queue
             .into_iter()
@@ -245,9 +249,10 @@ impl LivePool {
             .collect())
     }
 
-    /// This closes the present instant, so it is for a moment at which the clock is about to move.
+    /// Saving applies the events of the current instant, so call it only when the clock is about to
+    /// advance.
     pub fn save(&mut self) -> Result<SavedPool> {
-        self.take_events()?;
+        self.apply_events()?;
         Ok(SavedPool {
             state: self.state.save(),
             rounds: self.rounds.save()?,
@@ -255,7 +260,7 @@ impl LivePool {
         })
     }
 
-    /// Makes a new pool the one that was saved. Its catalog must have been restored already.
+    /// Loads a saved pool into this newly created one. The catalog must already have been restored.
     pub fn restore(&mut self, saved: SavedPool) -> Result<()> {
         let cluster = empty_cluster(self.state.cluster.catalog.clone(), self.rules);
         self.state = State::restore(saved.state, cluster);

@@ -1,9 +1,10 @@
-//! Sentences that name settings.
+//! A `Message` is an error or a warning that refers to settings. It keeps their names apart from
+//! the text, so that the command line, Python and settings files can each use their usual spelling.
 
 use std::fmt;
 
-/// A sentence that names settings. Each front spells those in its own way, as `--from` or as
-/// `from`.
+/// A sentence that refers to settings. Each interface spells a setting in its usual way, such as
+/// `--from` on the command line and `from` in a file.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Message {
     /// The text before, between and after the settings.
@@ -12,14 +13,14 @@ pub struct Message {
 }
 
 impl Message {
-    const BLANK: &str = "%s";
+    const PLACEHOLDER: &str = "%s";
 
-    /// `text` has a `%s` for each of the settings. The user's words may hold that too, so they come
-    /// after those.
+    /// Builds a message from a `text` that has one `%s` for each setting. Text from the user may
+    /// also contain `%s`, so it must come after the last placeholder.
     pub(crate) fn new(text: impl Into<String>, settings: &[&'static str]) -> Self {
         let parts = text
             .into()
-            .splitn(settings.len() + 1, Self::BLANK)
+            .splitn(settings.len() + 1, Self::PLACEHOLDER)
             .map(String::from)
             .collect();
         Self {
@@ -28,11 +29,11 @@ impl Message {
         }
     }
 
-    /// The same where the user's words come before the settings.
+    /// Works like `new`, but for a `text` in which the user's input comes before the placeholders.
     pub(crate) fn after_input(text: impl Into<String>, settings: &[&'static str]) -> Self {
         let mut parts: Vec<String> = text
             .into()
-            .rsplitn(settings.len() + 1, Self::BLANK)
+            .rsplitn(settings.len() + 1, Self::PLACEHOLDER)
             .map(String::from)
             .collect();
         parts.reverse();
@@ -42,7 +43,7 @@ impl Message {
         }
     }
 
-    /// The `parts` with semicolons between them, after an `opening` and before an `ending`.
+    /// Joins `parts` with semicolons, and puts `opening` before them and `ending` after them.
     pub(crate) fn joined(opening: &str, parts: &[Self], ending: Self) -> Self {
         let mut whole = Self::new(opening, &[]);
         for (at, part) in parts.iter().enumerate() {
@@ -52,19 +53,19 @@ impl Message {
         whole
     }
 
-    fn append(&mut self, gap: &str, other: &Self) {
-        let joint = self.parts.pop().unwrap_or_default() + gap + &other.parts[0];
+    fn append(&mut self, separator: &str, other: &Self) {
+        let joint = self.parts.pop().unwrap_or_default() + separator + &other.parts[0];
         self.parts
             .extend([joint].into_iter().chain(other.parts[1..].iter().cloned()));
         self.settings.extend(&other.settings);
     }
 
-    /// The settings that it names, as a scenario file writes them.
+    /// Returns the settings that the message refers to, spelled as in a scenario file.
     pub fn settings(&self) -> &[&'static str] {
         &self.settings
     }
 
-    /// The sentence, with each setting as `spell` writes it.
+    /// Returns the sentence, using `spell` to write each setting.
     pub(crate) fn spelled(&self, spell: impl Fn(&str) -> String) -> String {
         let later = self.parts[1..].iter().zip(&self.settings);
         later.fold(self.parts[0].clone(), |text, (part, setting)| {

@@ -1,5 +1,5 @@
-//! How far long work has come. The work reports here, and a front that has a terminal looks here
-//! from time to time. No result depends on it.
+//! Long-running work reports its progress here, and the command line polls it to show that progress
+//! in the terminal. No result depends on this module.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -20,8 +20,8 @@ fn current() -> MutexGuard<'static, Option<Current>> {
     CURRENT.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// A stretch of work whose size is known. It ends when it is dropped. A stage that begins within
-/// another is part of that one, and is not shown by itself.
+/// A phase of work whose total size is known. The stage ends when it is dropped. A stage that
+/// begins inside another counts as part of the outer one, and is not shown separately.
 pub struct Stage {
     is_shown: bool,
 }
@@ -44,17 +44,17 @@ impl Stage {
         Self { is_shown }
     }
 
-    /// Replays of so many jobs in all. The replays report their own progress.
+    /// Begins a stage that replays `jobs` jobs in total. The replays report progress themselves.
     pub fn of_replays(name: &'static str, jobs: usize) -> Self {
         Self::begin(name, &JOBS_REPLAYED, jobs)
     }
 
-    /// Work that calls [`Self::step`] so many times.
+    /// Begins a stage whose work calls [`Self::step`] `steps` times.
     pub fn of_steps(name: &'static str, steps: usize) -> Self {
         Self::begin(name, &STEPS_DONE, steps)
     }
 
-    /// Work that calls [`Self::set_share`].
+    /// Begins a stage whose work reports the completed fraction with [`Self::set_share`].
     pub fn of_shares(name: &'static str) -> Self {
         Self::of_steps(name, Self::STEPS_OF_A_SHARE)
     }
@@ -79,7 +79,7 @@ impl Drop for Stage {
 }
 
 /// Counts the jobs that one replay has finished. It reports them in batches, so that threads rarely
-/// meet at the shared counter.
+/// contend for the shared counter.
 #[derive(Clone, Default)]
 pub struct FinishedJobs(u64);
 
@@ -98,10 +98,10 @@ impl FinishedJobs {
 /// The stage that is in progress.
 #[cfg(feature = "cli")]
 pub struct Report {
-    /// It differs from one stage to the next.
+    /// Each stage gets a new number, so that a caller can tell when the stage has changed.
     pub number: u64,
     pub name: &'static str,
-    /// The share that is done, from 0 to 1.
+    /// The completed fraction, from 0 to 1.
     pub share: f64,
 }
 

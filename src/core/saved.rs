@@ -1,5 +1,5 @@
-//! The forms in which a running policy saves what it has learned, so that a service can go on after
-//! a restart exactly as it would have without one.
+//! These serde helpers let a running policy save what it has learned. A service that restarts from
+//! the saved state then behaves exactly as if it had never stopped.
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -28,7 +28,7 @@ impl Saved {
     }
 }
 
-/// A map as a list of pairs, since JSON has only text for keys.
+/// Stores a map as a list of pairs, because JSON only allows strings as keys.
 pub mod pairs {
     use super::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -47,7 +47,8 @@ pub mod pairs {
     }
 }
 
-/// A slab with the order in which it will hand out its vacant keys, since keys can break ties.
+/// Stores a slab together with the order in which it will reuse its vacant keys. That order matters
+/// because keys can break ties.
 pub mod slab {
     use ::slab::Slab;
     use serde::de::Error;

@@ -1,11 +1,11 @@
-//! Small statistics that several modules share.
+//! These are the statistical and floating-point helpers that several modules share.
 
-/// The position, counted from 0, of a nearest-rank percentile among `count` sorted values.
+/// Returns the zero-based index of a nearest-rank percentile among `count` sorted values.
 pub fn nearest_rank(count: usize, percent: usize) -> usize {
     (percent * count).div_ceil(100).max(1) - 1
 }
 
-/// The nearest-rank percentile. Reorders `values`.
+/// Returns the nearest-rank percentile. This reorders `values`.
 pub fn percentile(values: &mut [f64], percent: usize) -> Option<f64> {
     let position = nearest_rank(values.len(), percent);
     (!values.is_empty()).then(|| *values.select_nth_unstable_by(position, f64::total_cmp).1)
@@ -18,12 +18,12 @@ pub fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     ratio(sum, count)
 }
 
-/// A quotient, or `None` where it would be infinite or NaN.
+/// Returns the quotient, or `None` if it would be infinite or NaN.
 pub fn ratio(numerator: f64, denominator: f64) -> Option<f64> {
     Some(numerator / denominator).filter(|quotient| quotient.is_finite())
 }
 
-/// The smallest and the largest value that is not NaN.
+/// Returns the smallest and the largest value, ignoring NaN.
 pub fn extent(values: impl IntoIterator<Item = f64>) -> Option<(f64, f64)> {
     let numbers = values.into_iter().filter(|value| !value.is_nan());
     numbers
@@ -31,14 +31,15 @@ pub fn extent(values: impl IntoIterator<Item = f64>) -> Option<(f64, f64)> {
         .reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
 }
 
-/// The positions of `values` from the smallest to the largest; equal ones stay in order.
+/// Returns the indices that sort `values` in ascending order. Equal values keep their order.
 pub fn ascending(values: &[f64]) -> Vec<usize> {
     let mut order: Vec<usize> = (0..values.len()).collect();
+    // Adding 0.0 turns -0.0 into 0.0, which `total_cmp` would otherwise treat as different.
     order.sort_by(|&a, &b| (values[a] + 0.0).total_cmp(&(values[b] + 0.0)));
     order
 }
 
-/// Ranks from 1 for the smallest; equal values share the mean of their ranks.
+/// Ranks the values, starting at 1 for the smallest. Equal values share the mean of their ranks.
 pub fn ranks(values: &[f64]) -> Vec<f64> {
     let mut ranks = vec![0.0; values.len()];
     let mut below = 0;
@@ -51,7 +52,7 @@ pub fn ranks(values: &[f64]) -> Vec<f64> {
     ranks
 }
 
-/// Spearman's rho, as Pearson's correlation of mean ranks, which corrects for ties.
+/// Computes Spearman's rho as the Pearson correlation of the mean ranks, which corrects for ties.
 pub fn spearman(a: &[f64], b: &[f64]) -> Option<f64> {
     let centre = (a.len() + 1) as f64 / 2.0;
     let (mut product, mut spread_a, mut spread_b) = (0.0, 0.0, 0.0);
@@ -63,15 +64,15 @@ pub fn spearman(a: &[f64], b: &[f64]) -> Option<f64> {
     ratio(product, (spread_a * spread_b).sqrt())
 }
 
-/// Kendall's tau-b, in O(n log n).
+/// Computes Kendall's tau-b in O(n log n) time.
 pub fn kendall(a: &[f64], b: &[f64]) -> Option<f64> {
-    // Mean ranks are multiples of a half, so doubled they index a Fenwick tree.
+    // Mean ranks are multiples of one half, so doubling them gives indices into a Fenwick tree.
     let keys: Vec<usize> = ranks(b)
         .into_iter()
         .map(|rank| (rank * 2.0) as usize)
         .collect();
     let mut counts = vec![0i64; 2 * b.len() + 1];
-    let up_to = |counts: &[i64], mut key: usize| {
+    let count_up_to = |counts: &[i64], mut key: usize| {
         let mut sum = 0;
         while key > 0 {
             sum += counts[key];
@@ -82,7 +83,8 @@ pub fn kendall(a: &[f64], b: &[f64]) -> Option<f64> {
     let (mut agreement, mut seen) = (0, 0);
     for tied in ascending(a).chunk_by(|&i, &j| a[i] == a[j]) {
         for &index in tied {
-            agreement += up_to(&counts, keys[index] - 1) - (seen - up_to(&counts, keys[index]));
+            agreement +=
+                count_up_to(&counts, keys[index] - 1) - (seen - count_up_to(&counts, keys[index]));
         }
         for &index in tied {
             let mut key = keys[index];
@@ -106,7 +108,7 @@ fn untied_pairs(values: &[f64]) -> f64 {
     pairs(values.len()) - tied
 }
 
-/// Bits that sort as the number does, with NaN last.
+/// Maps a number to an integer that sorts in the same order, with NaN last.
 #[inline]
 pub fn sortable(number: f64) -> u64 {
     let bits = (number + 0.0).to_bits();
@@ -117,34 +119,34 @@ pub fn sortable(number: f64) -> u64 {
     }
 }
 
-/// The greatest number of which `holds` is true, given that it is true of all below. Minus infinity
-/// if there is none.
+/// Finds the greatest number for which `holds` is true, or minus infinity if there is none. If
+/// `holds` is true for a number, it must also be true for every smaller one.
 pub fn last_where(holds: impl Fn(f64) -> bool) -> f64 {
     let (mut within, mut past) = (sortable(f64::NEG_INFINITY), sortable(f64::INFINITY));
     while past - within > 1 {
         let middle = within.midpoint(past);
-        *(if holds(of_sortable(middle)) {
-            &mut within
+        if holds(of_sortable(middle)) {
+            within = middle;
         } else {
-            &mut past
-        }) = middle;
+            past = middle;
+        }
     }
     of_sortable(within)
 }
 
-/// The greatest double that is at most `limit`, or below it if the test `is_strict`. If it
-/// `is_single`, the double is first rounded to single precision.
+/// Finds the greatest `f64` that is at most `limit`, or below `limit` if `is_strict` is set. If
+/// `is_single` is set, the value is rounded to single precision before the comparison.
 pub fn last_passing(limit: f64, is_strict: bool, is_single: bool) -> f64 {
     last_where(|value| {
-        let seen = if is_single {
+        let compared = if is_single {
             f64::from(value as f32)
         } else {
             value
         };
         if is_strict {
-            seen < limit
+            compared < limit
         } else {
-            seen <= limit
+            compared <= limit
         }
     })
 }
@@ -174,6 +176,7 @@ impl<T: Copy + PartialOrd> Interval<T> {
         }
     }
 
+    /// Returns the smallest interval that contains both intervals.
     #[inline]
     pub fn join(self, other: Self) -> Self {
         Self {
@@ -191,7 +194,7 @@ impl<T: Copy + PartialOrd> Interval<T> {
     }
 }
 
-/// Three significant digits, which keep the constants of a model readable.
+/// Rounds to three significant digits, which keeps the constants of a model readable.
 pub fn rounded(value: f64) -> f64 {
     format!("{value:.2e}").parse().unwrap_or(value)
 }
@@ -202,7 +205,7 @@ mod tests {
 
     #[test]
     fn rank_correlations_correct_for_ties() {
-        // By hand: 2 concordant and 6 discordant pairs, with 8 and 9 pairs untied.
+        // There are 2 concordant and 6 discordant pairs. 8 pairs are untied in `a`, and 9 in `b`.
         let (a, b) = ([12.0, 2.0, 1.0, 12.0, 2.0], [1.0, 4.0, 7.0, 1.0, 0.0]);
         assert!((kendall(&a, &b).unwrap() + 4.0 / 72f64.sqrt()).abs() < 1e-12);
         assert!((spearman(&a, &b).unwrap() + 5.0 / 85.5f64.sqrt()).abs() < 1e-12);
