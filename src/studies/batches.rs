@@ -1,9 +1,9 @@
-//! The replays of a search, in batches whose results can be stored.
+//! Runs the replays of a search in batches, and stores their results. `tune` and `whatif` use it.
 //!
-//! A search asks for one batch after another, and chooses each from the results so far. The same
-//! inputs always lead to the same batches. So a search that was stopped goes on by starting again
-//! and finding its earlier results in the store. A task of a job array does the same, until it
-//! comes to the batch that holds its own part.
+//! A search requests one batch after another and chooses each batch from the results so far, so the
+//! same inputs always lead to the same batches. A search that was stopped therefore resumes by
+//! starting again and finding its earlier results in the store. A task of a job array does the same
+//! until it reaches the batch that holds its share of the work.
 
 use std::collections::BTreeSet;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -18,17 +18,17 @@ use crate::edges::store::Store;
 use crate::edges::table::sha256_hex;
 use crate::studies::replay::each;
 
-/// Returns once a job array has had its turn at the results with these keys.
+/// Submits a job array to compute the results with these keys, and returns when the array has
+/// ended.
 pub type Submit<'s> = &'s (dyn Fn(&[&str]) -> Result<()> + Sync);
 
-/// Who works out the results that are not stored.
+/// The process that computes the results that are not in the store yet.
 pub enum Worker<'w> {
-    /// This process does. It stores the results that come after this moment.
-    Here {
-        stores_from: Instant,
-    },
+    /// This process computes them, and stores the results that are ready at `stores_from` or later.
+    Here { stores_from: Instant },
+    /// The tasks of a job array compute them, and this process submits the array.
     Array(Submit<'w>),
-    /// This process is a task of such an array, and has the results with these keys to work out.
+    /// This process is a task of a job array, and computes the results with these keys.
     Task(&'w [String]),
 }
 
@@ -40,24 +40,25 @@ impl Worker<'_> {
     }
 }
 
+/// A cache of replay results, together with the worker that computes the missing ones.
 pub struct Batches<'b> {
-    /// The store, and a text that stands for all the inputs on which the results depend.
+    /// The store, and a hash of the version and of all the inputs on which the results depend.
     stored: Option<(&'b Store, String)>,
     worker: Worker<'b>,
     keys_used: Mutex<BTreeSet<String>>,
 }
 
-/// What one batch is for, and how large it is.
+/// The name and the size of one batch.
 #[derive(Clone, Copy)]
 pub struct Batch {
-    /// It is shown as the stage of the work, and sets the batch's results apart from others.
+    /// The name is shown as the progress stage, and is part of the key of each result.
     pub name: &'static str,
     /// How many jobs are replayed for each item.
     pub jobs: usize,
 }
 
 impl<'b> Batches<'b> {
-    /// All the work is done here, and nothing is stored.
+    /// Does all the work in this process and stores nothing.
     pub fn unstored() -> Self {
         Self {
             stored: None,
@@ -76,12 +77,12 @@ impl<'b> Batches<'b> {
         }
     }
 
-    /// Whether each batch costs a job array, so that a few large batches are best.
+    /// Whether each batch needs a job array, in which case a few large batches are best.
     pub fn uses_arrays(&self) -> bool {
         !matches!(self.worker, Worker::Here { .. })
     }
 
-    /// The keys of all results that have been asked for.
+    /// The keys of all the results that have been requested.
     pub fn keys_used(&self) -> MutexGuard<'_, BTreeSet<String>> {
         self.keys_used
             .lock()
@@ -107,14 +108,14 @@ impl<'b> Batches<'b> {
         };
         let put = || store.create().and_then(|()| store.put(key, Ok(&result)));
         match self.worker {
-            // The search can finish without the store, as it must in a folder that is read-only.
+            // A failed write is ignored, so that the search also works in a read-only folder.
             Worker::Here { stores_from } => _ = (Instant::now() >= stores_from).then(put),
             Worker::Array(_) | Worker::Task(_) => put()?,
         }
         Ok(result)
     }
 
-    /// One result, which this process works out unless it is stored.
+    /// Returns one result from the store, or computes it in this process if it is missing.
     pub fn here<T: Serialize + DeserializeOwned>(
         &self,
         name: &str,
@@ -124,10 +125,11 @@ impl<'b> Batches<'b> {
         self.find(&key).map_or_else(|| self.keep(&key, work()?), Ok)
     }
 
-    /// The result of the `work` for each item. `name_of` must say all that the result depends on,
-    /// beside the inputs.
+    /// Returns the result of `work` for each item. The text from `name_of` is part of the item's
+    /// key, so it must cover everything that the result depends on apart from the shared inputs.
     ///
-    /// In a task, this fails once the task's own part is done, which ends its search.
+    /// In a task of a job array, this returns an error once the task's share is done. That error
+    /// ends the task's search.
     pub fn run<I: Sync, T: Serialize + DeserializeOwned + Send>(
         &self,
         batch: Batch,
@@ -135,11 +137,8 @@ impl<'b> Batches<'b> {
         name_of: impl Fn(&I) -> String,
         work: impl Fn(&I) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
-        let keys = Vec::from_iter(
-            items
-                .iter()
-                .map(|item| self.key(&format!("{} {}", batch.name, name_of(item)))),
-        );
+        let key_of = |item: &I| self.key(&format!("{} {}", batch.name, name_of(item)));
+        let keys = Vec::from_iter(items.iter().map(key_of));
         let mut results: Vec<Option<T>> = keys.iter().map(|key| self.find(key)).collect();
         let mut missing = Vec::from_iter((0..items.len()).filter(|&at| results[at].is_none()));
         let work_out = |positions: &[usize]| {
@@ -149,10 +148,10 @@ impl<'b> Batches<'b> {
             })
         };
         let found = match (&self.worker, &self.stored) {
-            (Worker::Task(own_keys), _)
-                if !missing.is_empty() || keys.iter().any(|key| own_keys.contains(key)) =>
+            (Worker::Task(task_keys), _)
+                if !missing.is_empty() || keys.iter().any(|key| task_keys.contains(key)) =>
             {
-                missing.retain(|&at| own_keys.contains(&keys[at]));
+                missing.retain(|&at| task_keys.contains(&keys[at]));
                 work_out(&missing)?;
                 return Err(Error::Unsuitable(
                     "the inputs have changed since this array was submitted".into(),
@@ -177,10 +176,9 @@ impl<'b> Batches<'b> {
             }
             _ => work_out(&missing)?,
         };
-        missing
-            .into_iter()
-            .zip(found)
-            .for_each(|(at, result)| results[at] = Some(result));
+        for (at, result) in missing.into_iter().zip(found) {
+            results[at] = Some(result);
+        }
         Ok(results.into_iter().flatten().collect())
     }
 }

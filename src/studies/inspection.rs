@@ -1,4 +1,5 @@
-//! Finds out what kind of file something is, and reads it as that.
+//! Detects whether a file is a model, a trace or another kind of table, and reads it accordingly.
+//! `ares inspect` reports the result.
 
 use std::path::Path;
 
@@ -13,11 +14,12 @@ use crate::edges::records::TokenSource;
 use crate::edges::table::{Field, ReadSummary, RowStatus, Table};
 
 pub enum Inspection {
-    /// With the format version that its file states.
+    /// A model, with its file's fingerprint and the format version that the file states.
     Model(Box<Model>, Fingerprint, Option<u32>),
     Table(Box<Table>, Content),
 }
 
+/// What a table turned out to hold.
 pub enum Content {
     Trace(Box<LoadedTrace>),
     Quotas(Box<(AuTree, ReadSummary)>),
@@ -30,11 +32,10 @@ impl Inspection {
     pub fn of(file: &TraceFile) -> Result<Self> {
         let (source, settings) = (&file.source, &file.settings.table);
         let extension = Path::new(source.name()).extension().unwrap_or_default();
-        if is_model_file(source)?
-            || ["ares", "toml"]
-                .iter()
-                .any(|own| extension.eq_ignore_ascii_case(own))
-        {
+        let has_model_extension = ["ares", "toml"]
+            .iter()
+            .any(|known| extension.eq_ignore_ascii_case(known));
+        if is_model_file(source)? || has_model_extension {
             return Ok(Self::Model(
                 Box::new(Model::read(source)?),
                 source.fingerprint()?,
@@ -63,7 +64,7 @@ impl Inspection {
         Ok(Self::Table(Box::new(table), content))
     }
 
-    /// `None` for a model.
+    /// The summary of reading the table, or `None` for a model.
     pub fn read(&self) -> Option<&ReadSummary> {
         match self {
             Self::Model(..) => None,

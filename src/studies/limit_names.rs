@@ -1,4 +1,5 @@
-//! A limit of a site, as an administrator names it and changes it.
+//! Writes a limit of a site in the form that an administrator uses: as the text of a `whatif`
+//! trial, or as an `sacctmgr` command.
 
 use crate::core::workload::site::{LimitCounter, Setter, Site, TresLimit};
 use crate::edges::slurm::db::columns::spelled;
@@ -6,14 +7,14 @@ use crate::edges::slurm::db::columns::spelled;
 /// A limit that the cluster, a QOS or an association sets.
 #[derive(Debug, Clone)]
 pub struct NamedLimit {
-    /// The keys that select its owner in a trial, such as `QOS`, each with a name.
+    /// The keys and names that select the limit's owner in a trial, such as `QOS` and `normal`.
     owner: Vec<(&'static str, String)>,
     setter: Setter,
     pub tres_limit: TresLimit,
 }
 
 impl NamedLimit {
-    /// `None` for a licence, and for the throttle of an array.
+    /// Returns `None` if the counter belongs to a licence or to the throttle of an array.
     pub fn of(
         site: &Site,
         LimitCounter {
@@ -22,11 +23,12 @@ impl NamedLimit {
     ) -> Option<Self> {
         let (key, config) = (key.as_ref()?, &site.config);
         let owner = match key.setter {
-            Setter::Cluster => Vec::from_iter(
-                config.limits[key.place]
-                    .1
-                    .map(|partition| ("PartitionName", config.partitions[partition].name.clone())),
-            ),
+            Setter::Cluster => {
+                let partition = config.limits[key.place].1;
+                Vec::from_iter(
+                    partition.map(|at| ("PartitionName", config.partitions[at].name.clone())),
+                )
+            }
             Setter::Qos(qos) => vec![("QOS", config.qos[qos].name.clone())],
             Setter::Association(association) => {
                 let (names, _) = config
@@ -65,7 +67,7 @@ impl NamedLimit {
         spelled(&self.tres_limit, self.setter.is_association())
     }
 
-    /// As a trial would set it, such as `QOS=normal MaxJobsPU=20`.
+    /// The text of a trial that sets this limit, such as `QOS=normal MaxJobsPU=20`.
     pub fn text(&self) -> String {
         let owner = self
             .owner
@@ -74,7 +76,8 @@ impl NamedLimit {
         owner.chain([self.setting()]).collect()
     }
 
-    /// The command that sets it on a real cluster. There is none for a limit of a cluster file.
+    /// The command that sets this limit on a real cluster, or `None` for a limit from a cluster
+    /// file.
     pub fn command(&self) -> Option<String> {
         let entity = match self.setter {
             Setter::Cluster => return None,

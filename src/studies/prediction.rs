@@ -1,4 +1,5 @@
-//! A model's priorities for the jobs of a table.
+//! Computes the priority that a model gives each job of a table, for `ares predict`. It can also
+//! split each priority into the contributions of the features.
 
 use ndarray::{Array2, Axis};
 
@@ -19,7 +20,7 @@ pub struct Prediction {
 }
 
 impl Prediction {
-    /// The table is taken as one queue.
+    /// Rates all the rows of the table as if they were one queue.
     pub fn of(model: &Model, table: &Table, explains: bool) -> Result<Self> {
         let jobs = JobTable::read(table, &model.needs(false))?;
         let ratings = model.rate(&jobs.inputs, &jobs.loads);
@@ -37,7 +38,8 @@ impl Prediction {
     }
 }
 
-/// Splits the priorities of these `rows` into parts. What a guard adds is the last part.
+/// Splits the priority of each of the `rows` into contributions. If the model has a guard, the last
+/// contribution is what the guard adds.
 pub fn explain(
     model: &Model,
     inputs: &Array2<f64>,

@@ -1,4 +1,4 @@
-//! A scenario file: what to train, tune, replay and compare.
+//! Reads a scenario file, which says what to train, tune, replay and compare in a single run.
 
 use std::path::{Path, PathBuf};
 
@@ -9,10 +9,11 @@ use crate::core::error::{Error, Result};
 use crate::edges::settings_file::Section;
 use crate::edges::table::{Source, TableSettings};
 
-/// Its paths hold from the working folder.
+/// The steps of a scenario file. Its paths have been resolved, so they are valid from the working
+/// folder.
 pub struct Scenario {
     pub source: Source,
-    /// Where the files that policies name are looked for.
+    /// The folder in which to look for the files that the policies name.
     pub folder: PathBuf,
     pub seed: Option<u64>,
     pub report: Option<PathBuf>,
@@ -45,16 +46,17 @@ pub struct ReplayStep {
 
 pub struct CompareStep {
     pub snapshot: PathBuf,
-    /// `None` for the model that the scenario trains, or else tunes.
+    /// `None` selects the model that the scenario trains or, if it trains none, the model that it
+    /// tunes.
     pub model: Option<PathBuf>,
     pub output: Option<PathBuf>,
     pub table: TableSettings,
 }
 
 impl Scenario {
-    /// The name by which its policies mean the model that it trains.
+    /// The policy name that refers to the model that the scenario trains.
     pub const TRAINED: &str = "model";
-    /// Likewise, for the model that it tunes.
+    /// The policy name that refers to the model that the scenario tunes.
     pub const TUNED: &str = "tuned";
 
     pub fn read(path: &Path) -> Result<Self> {

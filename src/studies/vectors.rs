@@ -1,4 +1,5 @@
-//! Made-up inputs of an exported model, with the scores that it must give them.
+//! Generates test vectors for an exported model: random inputs, and the scores that the model must
+//! give them. Users run them to check that they call the exported file correctly.
 
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
@@ -15,12 +16,13 @@ const ROWS: usize = 500;
 const NAME: &str = "the test vectors";
 
 pub struct Vectors {
-    /// A value for each field; NaN is missing.
+    /// Each row has one value for each field. NaN stands for a missing value.
     pub rows: Vec<Vec<f64>>,
     pub scores: Vec<f64>,
 }
 
-/// Many values lie on a threshold or next past it, where a caller's rounding would show.
+/// Draws a random value for a field. Many values lie on a threshold or just above it, where a
+/// rounding error in the caller would change the score.
 fn draw(field: &RawField, thresholds: &[f64], random: &mut impl Rng) -> f64 {
     let spread = (random.random::<f64>() * 9.0).exp();
     let near = thresholds
@@ -51,7 +53,8 @@ fn draw(field: &RawField, thresholds: &[f64], random: &mut impl Rng) -> f64 {
     }
 }
 
-/// Under the header `submit`, a table would count the times from its own first one.
+/// The column header for a field. The submission time is renamed, because a table would count a
+/// `submit` column from its earliest value.
 fn header(field: &RawField) -> &str {
     match field.content {
         Content::Job(Input::Submit) => Field::SubmitOffset.name(),
@@ -60,9 +63,9 @@ fn header(field: &RawField) -> &str {
 }
 
 impl Vectors {
-    /// The scores come by the way that `predict` takes, from a table of these fields.
+    /// Draws the rows and scores them as `predict` would, by reading them back from a table.
     pub fn of(model: &Model, fields: &[RawField], seed: u64) -> Result<Self> {
-        let in_order = |field: &RawField| {
+        let sorted_thresholds = |field: &RawField| {
             let mut thresholds: Vec<f64> = field
                 .thresholds
                 .iter()
@@ -73,22 +76,22 @@ impl Vectors {
             thresholds
         };
         let (thresholds, mut random) = (
-            Vec::from_iter(fields.iter().map(in_order)),
+            Vec::from_iter(fields.iter().map(sorted_thresholds)),
             ChaCha8Rng::seed_from_u64(seed),
         );
         let row = |_| {
             fields
                 .iter()
                 .zip(&thresholds)
-                .map(|(field, own)| draw(field, own, &mut random))
+                .map(|(field, field_thresholds)| draw(field, field_thresholds, &mut random))
                 .collect()
         };
         let rows: Vec<Vec<f64>> = (0..ROWS).map(row).collect();
 
         let mut grid = Grid::default();
         fields.iter().map(header).for_each(|name| grid.push(name));
-        // Without a number of its own, a row that has only missing values would count as a blank
-        // line.
+        // The extra column holds a row number. Without it, a row that has only missing values would
+        // count as a blank line.
         grid.push("ares_row");
         grid.end_row(NAME, 1)?;
         for (row, line) in rows.iter().zip(2..) {
@@ -106,10 +109,8 @@ impl Vectors {
             unit: times.map(|field| Pair::new(header(field), "m")).collect(),
             ..Default::default()
         };
-        let jobs = JobTable::read(
-            &Table::open(&Source::from_grid(NAME, grid), &settings)?,
-            &model.needs(false),
-        )?;
+        let table = Table::open(&Source::from_grid(NAME, grid), &settings)?;
+        let jobs = JobTable::read(&table, &model.needs(false))?;
         Ok(Self {
             rows,
             scores: model

@@ -1,7 +1,9 @@
-//! A replay in which an agent ranks the queue, one job at a time.
+//! Runs a replay in which an agent ranks the queue, one job at a time. Python's Gymnasium
+//! environment is built on it.
 //!
-//! It picks until a job does not fit, or no other could start. The jobs that it has not picked
-//! follow by age, and the admission rule walks that ranking as it would any other.
+//! In each round, the agent picks jobs until a pick does not fit or no other job could start. The
+//! remaining jobs follow from oldest to newest, and the admission rule treats that ranking like any
+//! other.
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -16,8 +18,8 @@ use crate::core::replay::{Recorder, Replay};
 use crate::core::workload::time::{Millis, minutes, round_from};
 use crate::core::workload::{Window, Workload};
 
-/// Hands a round's picks to the scheduler. The copies of an episode share it, and it only holds
-/// those of one while that one's round is decided.
+/// Passes the picks of a round to the scheduler. All clones of an episode share this value, so it
+/// is filled with one episode's picks just before that episode's round is decided.
 #[derive(Debug, Default)]
 struct Picks(Mutex<Vec<u32>>);
 
@@ -55,18 +57,18 @@ pub struct Episode {
     sim: Sim<AnyScheduler>,
     recorder: Recorder,
     reader: InputReader,
-    /// The jobs that wait and have not been picked, the oldest first. Empty once the episode is
+    /// The waiting jobs that have not been picked, oldest first. It is empty once the episode is
     /// over.
     open: Vec<Job>,
-    /// What the picks leave.
+    /// The tokens that are still free after the picks of this round.
     pub free: u32,
-    /// The waiting since the last pick, summed over the jobs.
+    /// The minutes of waiting since the last pick, summed over all jobs.
     waited: f64,
 }
 
 impl Episode {
-    /// `policy` gives all but the order. `jobs` count among those of the setup's window, and come
-    /// to an empty cluster.
+    /// Starts an episode on an empty cluster. `policy` supplies everything but the order, and
+    /// `jobs` is a range of positions within the setup's window.
     pub fn new(setup: Arc<Setup>, policy: &Policy, jobs: Range<usize>) -> Result<Self> {
         let all = &setup.window.counted;
         if jobs.is_empty() || jobs.end > all.len() {
@@ -101,7 +103,7 @@ impl Episode {
             free: 0,
             waited: 0.0,
         };
-        // The first round is always put to the agent, so that an episode has a step.
+        // The agent always gets the first round, so that every episode has at least one step.
         episode.run_to_round(0, |_| true).map(|()| episode)
     }
 
@@ -113,7 +115,7 @@ impl Episode {
         self.open.len()
     }
 
-    /// At most so many of the jobs that can be picked.
+    /// Returns up to `most` of the jobs that can be picked, oldest first.
     pub fn oldest(&mut self, most: usize) -> QueueCopy {
         QueueCopy::of(
             &Vec::from_iter(self.open.iter().take(most)),
@@ -122,8 +124,8 @@ impl Episode {
         )
     }
 
-    /// Ranks the job at this place among the open ones next. Returns the minutes that the time up
-    /// to the next pick adds to the mean delay.
+    /// Gives the next rank to the job at position `place` among those not picked yet. Returns how
+    /// many minutes the time until the next pick adds to the mean delay.
     pub fn pick(&mut self, place: usize) -> Result<f64> {
         if place >= self.open.len() {
             return Err(Error::Usage(
@@ -148,18 +150,14 @@ impl Episode {
         self.open.len() > 1 && self.open.iter().any(could_start)
     }
 
-    /// Returns how many jobs still wait.
+    /// Lets the scheduler decide the round with the picks so far, and returns how many jobs still
+    /// wait.
     fn hold_round(&mut self) -> Result<usize> {
         *self.picks.rows() = std::mem::take(&mut self.picked);
-        self.sim.decide(
-            &mut Replay::new(
-                self.setup.trace.workload(&self.window),
-                &self.policy,
-                self.setup.rules,
-            )
-            .job_source(),
-            &mut self.recorder,
-        )?;
+        let workload = self.setup.trace.workload(&self.window);
+        let replay = Replay::new(workload, &self.policy, self.setup.rules);
+        self.sim
+            .decide(&mut replay.job_source(), &mut self.recorder)?;
         Ok(self
             .sim
             .state()
@@ -168,20 +166,18 @@ impl Episode {
             .count())
     }
 
-    /// Goes on to the next round that `is_wanted`, or to the end.
+    /// Advances to the next round that has waiting jobs and satisfies `is_wanted`, or to the end of
+    /// the replay.
     fn run_to_round(&mut self, mut waiting: usize, is_wanted: fn(&Self) -> bool) -> Result<()> {
         loop {
             let before = self.sim.state().now();
             self.open.clear();
-            if !self.sim.advance(
-                &mut Replay::new(
-                    self.setup.trace.workload(&self.window),
-                    &self.policy,
-                    self.setup.rules,
-                )
-                .job_source(),
-                &mut self.recorder,
-            )? {
+            let workload = self.setup.trace.workload(&self.window);
+            let replay = Replay::new(workload, &self.policy, self.setup.rules);
+            if !self
+                .sim
+                .advance(&mut replay.job_source(), &mut self.recorder)?
+            {
                 return Ok(());
             }
             let (state, now) = (self.sim.state(), self.sim.state().now());
@@ -204,7 +200,7 @@ impl Episode {
         }
     }
 
-    /// `None` until the episode is over.
+    /// The result of the episode, or `None` until it is over.
     pub fn run(&self) -> Option<Run> {
         let replay = Replay::new(self.workload(), &self.policy, self.setup.rules);
         self.open

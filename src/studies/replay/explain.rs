@@ -1,4 +1,6 @@
-//! Why a job waited.
+//! Explains why a job waited. It repeats a replay, notes the reason that each round gives for not
+//! starting the job, and builds a timeline from those notes. `ares explain` and the reports on long
+//! waits use it.
 
 use super::forecast::{Forecast, forecast};
 use crate::core::engine::{JobId, Ranked, Reason, Sink, State};
@@ -7,15 +9,17 @@ use crate::core::replay::reason_check::Sampling;
 use crate::core::replay::{Replay, Schedule};
 use crate::core::workload::time::Millis;
 
+/// How many of the jobs at the front of the queue an explanation names.
 const JOBS_NAMED: usize = 3;
 
+/// What a job is doing during one stretch of its timeline.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Phase {
     AwaitingRound,
-    /// Yielded to that job, and waiting for the next round.
+    /// The job has yielded to the job with this id, and waits for the next round.
     Yielded(JobId),
     PassedOver(PassedOver),
-    /// It holds its tokens, but still pays for its yields.
+    /// The job holds its tokens again, but is still paying the time cost of its yields.
     Restarting,
     Running,
 }
@@ -23,13 +27,14 @@ pub enum Phase {
 /// One or more rounds in a row that did not start the job, for the same reason.
 #[derive(Debug, Clone, PartialEq)]
 pub struct PassedOver {
-    /// With the most free tokens of any of the rounds.
+    /// If the reason counts free tokens, it has the highest count of any of the rounds.
     pub reason: Reason,
     pub rounds: usize,
-    /// The job's rank from 1, in the first and in the last of the rounds.
+    /// The job's rank, counted from 1, in the first and in the last of the rounds.
     pub ranks: (usize, usize),
-    /// In the first of the rounds: the queue's length, and the jobs at its front.
+    /// The length of the queue in the first of the rounds.
     pub queue_length: usize,
+    /// The first few jobs that ranked ahead of this job in that round.
     pub ahead: Vec<JobId>,
 }
 
@@ -40,12 +45,12 @@ pub struct Stretch {
     pub phase: Phase,
 }
 
-/// When each stretch of like rounds began.
+/// Each series of rounds that gave the same reason, with the time of its first round.
 type Notes = Vec<(Millis, PassedOver)>;
 
 struct Watcher<'s> {
     schedule: &'s Schedule,
-    /// Each watched job with its submission, and what the rounds did with it.
+    /// The index and the arrival time of each watched job, and the notes on it so far.
     jobs: Vec<(usize, Millis, Notes)>,
     sampling: Sampling,
 }
@@ -81,11 +86,12 @@ impl Sink for Watcher<'_> {
                     .iter()
                     .any(|pause| (since..now).contains(&pause.from))
             };
-            match notes
+            // A yield ends a series of rounds, even if the reason stays the same.
+            let continued = notes
                 .last_mut()
                 .filter(|(since, _)| !yielded_since(*since))
-                .and_then(|(_, last)| Some((merged(last.reason, reason)?, last)))
-            {
+                .and_then(|(_, last)| Some((merged(last.reason, reason)?, last)));
+            match continued {
                 Some((reason, last)) => {
                     (last.reason, last.rounds, last.ranks.1) = (reason, last.rounds + 1, place + 1)
                 }
@@ -107,7 +113,7 @@ impl Sink for Watcher<'_> {
     }
 }
 
-/// The reason that stands for both, if they are the same but for their numbers.
+/// Combines two reasons that differ at most in their numbers. Returns `None` for different reasons.
 fn merged(earlier: Reason, later: Reason) -> Option<Reason> {
     match (earlier, later) {
         (Reason::TooFewTokens { free }, Reason::TooFewTokens { free: later }) => {
@@ -124,7 +130,8 @@ fn merged(earlier: Reason, later: Reason) -> Option<Reason> {
     }
 }
 
-/// Each job's life from submission to finish. `schedule` is the result of this same replay.
+/// Returns each job's timeline from submission to finish. `schedule` must be the result of the same
+/// replay. The `allowance` limits the work of looking at long queues, and counts ranked jobs.
 pub fn timelines(
     replay: &Replay,
     schedule: &Schedule,
@@ -186,7 +193,7 @@ pub fn timelines(
     Ok(watcher.jobs.into_iter().map(timeline).collect())
 }
 
-/// One job under one policy.
+/// The explanation of one job's wait under one policy.
 pub struct Explanation {
     pub schedule: Schedule,
     /// Empty for a job that is rejected.
@@ -194,7 +201,8 @@ pub struct Explanation {
     pub forecast: Option<Forecast>,
 }
 
-/// Why the job waited; and with a time, when it would then have been expected to start.
+/// Explains why the job waited. If `at` is given, it also forecasts the job's start from what was
+/// known at that time.
 pub fn explain(replay: &Replay, job: usize, at: Option<Millis>) -> Result<Explanation> {
     const JOBS_RANKED: u64 = 200_000_000;
     if replay.policy.is_recorded() {

@@ -1,4 +1,6 @@
-//! How far replayed waits are from the recorded ones.
+//! Measures how close the simulated waits are to the recorded ones. Comparisons and `validate`
+//! report the result, and a simulation that is `far` from the record withholds the advice to adopt
+//! a policy.
 
 use serde::{Deserialize, Serialize};
 
@@ -38,6 +40,7 @@ pub fn waits(workload: &Workload, schedule: &Schedule) -> Vec<Wait> {
     workload.measured().filter_map(wait).collect()
 }
 
+/// Statistics that compare the recorded and the simulated waits of the same jobs.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Agreement {
     pub jobs: usize,
@@ -49,7 +52,8 @@ pub struct Agreement {
 }
 
 impl Agreement {
-    /// A real scheduler takes a few seconds to start any job, so a smaller error says nothing.
+    /// A real scheduler takes a few seconds to start any job, so errors below this many minutes are
+    /// ignored.
     const NEGLIGIBLE_MIN: f64 = 5.0 / 60.0;
 
     pub fn of(waits: &[Wait]) -> Option<Self> {
@@ -70,7 +74,7 @@ impl Agreement {
         })
     }
 
-    /// The replayed mean wait over the recorded one.
+    /// The simulated mean wait divided by the recorded one.
     pub fn share(&self) -> Option<f64> {
         ratio(self.replayed_mean_min, self.recorded_mean_min)
     }
@@ -80,63 +84,58 @@ impl Agreement {
         self.recorded_mean_min.max(self.replayed_mean_min) <= Self::NEGLIGIBLE_MIN
     }
 
-    /// `docs/sites.md` gives these bounds to users.
+    /// Grades the agreement. `docs/sites.md` documents these thresholds.
     pub fn closeness(&self) -> Closeness {
         let (share, spearman) = (
             self.share().unwrap_or(f64::INFINITY),
             self.spearman.unwrap_or(0.0),
         );
         let error = self.mean_abs_error_min / self.recorded_mean_min;
-        match () {
-            () if self.mean_abs_error_min <= Self::NEGLIGIBLE_MIN => Closeness::Close,
-            () if (0.85..=1.15).contains(&share) && spearman >= 0.75 && error <= 0.6 => {
-                Closeness::Close
-            }
-            () if (0.5..=2.0).contains(&share) && spearman >= 0.4 => Closeness::Rough,
-            () => Closeness::Far,
+        let is_close = (0.85..=1.15).contains(&share) && spearman >= 0.75 && error <= 0.6;
+        if self.mean_abs_error_min <= Self::NEGLIGIBLE_MIN || is_close {
+            Closeness::Close
+        } else if (0.5..=2.0).contains(&share) && spearman >= 0.4 {
+            Closeness::Rough
+        } else {
+            Closeness::Far
         }
     }
 }
 
-/// The line that every comparison carries.
+/// The summary of fidelity that is reported with a comparison.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Fidelity {
     pub verdict: Closeness,
-    /// The one that stands for the real cluster's.
+    /// The name of the policy that represents the real cluster's scheduler.
     pub policy: String,
     pub wait: Agreement,
-    /// The share of the jobs that really ran, and that the replay could not run.
+    /// The share of the jobs that ran in the record but that the replay could not run.
     #[serde(default)]
     pub left_out: f64,
 }
 
 impl Fidelity {
-    /// A replay that leaves out more of the jobs is not close, however well it does on the rest.
+    /// A replay that leaves out a larger share of the jobs is never `close`, however well it
+    /// matches the rest.
     pub const FEW: f64 = 0.05;
 
     pub fn is_far(&self) -> bool {
         self.verdict == Closeness::Far
     }
 
-    /// `None` without recorded waits.
+    /// Returns `None` if the trace has no recorded waits.
     pub fn of(policy: &str, workload: &Workload, schedule: &Schedule) -> Option<Self> {
         Self::of_waits(policy, workload, &waits(workload, schedule))
     }
 
     pub fn of_waits(policy: &str, workload: &Workload, waits: &[Wait]) -> Option<Self> {
-        let (wait, recorded) = (
-            Agreement::of(waits)?,
-            workload
-                .measured()
-                .filter_map(|job| workload.recorded_start(job))
-                .count(),
-        );
-        let placed = 1.0
-            - workload
-                .catalog
-                .site
-                .as_ref()
-                .map_or(0.0, |site| site.left_out);
+        let wait = Agreement::of(waits)?;
+        let recorded = workload
+            .measured()
+            .filter_map(|job| workload.recorded_start(job))
+            .count();
+        let site = workload.catalog.site.as_ref();
+        let placed = 1.0 - site.map_or(0.0, |site| site.left_out);
         let left_out =
             1.0 - placed * waits.len() as f64 / (recorded + workload.too_wide.len()) as f64;
         let at_best = [(0.25, Closeness::Far), (Self::FEW, Closeness::Rough)]

@@ -1,4 +1,6 @@
-//! How much of a policy's gain comes from filling between rounds, and what its yields could cost.
+//! Splits a policy's gain into the part that comes from filling between rounds and the part that
+//! comes from its order. It also measures how the delays would change if yields cost time.
+//! `judging` adds the result to a comparison.
 
 use serde::Serialize;
 
@@ -8,17 +10,18 @@ use crate::core::policy::{Policy, Rules};
 use crate::core::replay::{Opening, Replay};
 use crate::core::workload::time::{MINUTE, Millis, minutes};
 
-/// Filling makes more jobs yield, so the delays are measured again with these costs of a yield.
+/// Filling makes more jobs yield, so the delays are measured again with each of these costs per
+/// yield.
 const YIELD_COSTS: [Millis; 2] = [MINUTE, 5 * MINUTE];
 
-/// The figures of one replay that filling changes most.
+/// The metrics of one replay that filling affects most.
 #[derive(Debug, Clone, Serialize)]
 pub struct Outcome {
     pub mean_delay_min: f64,
     pub longest_delay_min: f64,
     pub idle_token_min_while_queued: f64,
     pub yields: u64,
-    /// Empty if no job yields, or if the replay already has a cost for that.
+    /// Empty if no job yields, or if the replay already has a cost per yield.
     pub with_yield_cost: Vec<CostlyYields>,
 }
 
@@ -28,16 +31,17 @@ pub struct CostlyYields {
     pub mean_delay_min: f64,
 }
 
+/// The outcomes of both policies with and without filling, and the split of the gain.
 #[derive(Debug, Clone, Serialize)]
 pub struct Filling {
-    /// The fall of the mean delay that the baseline itself would get by filling.
+    /// How much the baseline's mean delay would fall if the baseline filled too.
     pub gain_from_filling_min: f64,
-    /// The rest of the policy's gain. Only this is the order's.
+    /// The rest of the policy's gain, which is the part that its order earns.
     pub gain_from_order_min: f64,
     pub baseline: Outcome,
-    /// The policy, if it did not fill.
+    /// The outcome of the policy with filling turned off.
     pub order_alone: Outcome,
-    /// The baseline, if it filled.
+    /// The outcome of the baseline with filling turned on.
     pub filling_alone: Outcome,
     pub order_with_filling: Outcome,
 }
@@ -63,14 +67,16 @@ impl Outcome {
 /// The same policy, with filling turned on or off.
 fn switched(policy: &Policy) -> Policy {
     Policy {
-        // Under its own name, the baseline would also decide what came before the window.
+        // The copy needs a new name. A policy with the baseline's name would also decide the
+        // schedule before the window.
         name: format!("{} with filling switched", policy.name),
         fills: !policy.fills,
         ..policy.clone()
     }
 }
 
-/// For a comparison that does not split the gain, such as a sweep.
+/// Returns a warning if only the policy fills. It is for comparisons that do not split the gain,
+/// such as a sweep.
 pub fn unsplit_gain(baseline: &Policy, policy: &Policy) -> Option<String> {
     (policy.fills && !baseline.fills).then(|| {
         format!(
@@ -83,7 +89,7 @@ pub fn unsplit_gain(baseline: &Policy, policy: &Policy) -> Option<String> {
 }
 
 impl Filling {
-    /// `None` unless the policy fills and the baseline does not.
+    /// Returns `None` unless there are rounds, the policy fills and the baseline does not.
     pub fn of(baseline: &Replay, policy: &Policy) -> Result<Option<Self>> {
         if baseline.rules.round == 0 || baseline.policy.fills || !policy.fills {
             return Ok(None);
@@ -97,7 +103,7 @@ impl Filling {
         let mut outcomes = Outcome::of_each(baseline, policies)?;
 
         let has_free_yields =
-            baseline.rules.yield_cost == 0 && outcomes.iter().any(|own| own.yields > 0);
+            baseline.rules.yield_cost == 0 && outcomes.iter().any(|outcome| outcome.yields > 0);
         for yield_cost in YIELD_COSTS.into_iter().filter(|_| has_free_yields) {
             let rules = Rules {
                 yield_cost,
@@ -106,8 +112,8 @@ impl Filling {
             let costly = Replay::new(baseline.workload, baseline.policy, rules);
             let opening = Opening::of(&costly)?;
             let costly = Outcome::of_each(&costly.after(opening.as_ref()), policies)?;
-            for (own, Outcome { mean_delay_min, .. }) in outcomes.iter_mut().zip(costly) {
-                own.with_yield_cost.push(CostlyYields {
+            for (outcome, Outcome { mean_delay_min, .. }) in outcomes.iter_mut().zip(costly) {
+                outcome.with_yield_cost.push(CostlyYields {
                     yield_cost_min: minutes(yield_cost),
                     mean_delay_min,
                 });

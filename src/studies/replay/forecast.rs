@@ -1,4 +1,5 @@
-//! When a job could have been expected to start.
+//! Forecasts a job's start from what was known at one moment of a replay, for `ares explain`. It
+//! forks the simulation at that moment, and lets the fork run with no further arrivals.
 
 use rustc_hash::FxHashMap;
 
@@ -9,23 +10,24 @@ use crate::core::replay::{Replay, Schedule};
 use crate::core::workload::Request;
 use crate::core::workload::time::{Millis, round_from};
 
-/// A start foretold from what was known at one time, and what then made the difference.
+/// A job's forecast start, and the reasons why its actual start was different.
 #[derive(Debug, Clone)]
 pub struct Forecast {
     pub at: Millis,
     /// `None` if the policy would never start the job.
     pub start: Option<Millis>,
-    /// The start had every run time been known, but still no later arrival.
+    /// The forecast start if every run time had been known, still with no later arrivals.
     pub with_true_run_times: Option<Millis>,
-    /// Jobs that arrived later, yet started first.
+    /// The jobs that arrived after the forecast but started before this job.
     pub overtaken_by: Vec<usize>,
-    /// Jobs that ran before this one started, and for less or more time than expected; the largest
-    /// in token-time first.
+    /// The jobs that started before this job and ran for less time than expected. The largest
+    /// difference in token-time comes first.
     pub ended_early: Vec<usize>,
+    /// The same for the jobs that ran longer than expected.
     pub ended_late: Vec<usize>,
 }
 
-/// Nothing more arrives, and jobs run for as long as this says.
+/// A job source with no further arrivals, in which the function gives each job's run time.
 struct NoArrivals<F>(F);
 
 impl<F: Fn(JobId) -> Millis> JobSource for NoArrivals<F> {
@@ -66,7 +68,8 @@ impl FirstStart {
     }
 }
 
-/// Replays up to `time`, and forks there. `schedule` is the result of the whole replay.
+/// Replays up to `time` and forecasts the job's start from there. `schedule` must be the result of
+/// the whole replay.
 pub fn forecast(
     replay: &Replay,
     schedule: &Schedule,

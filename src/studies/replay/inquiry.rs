@@ -1,4 +1,5 @@
-//! Why one job waited, under each policy.
+//! Carries out `ares explain`: it finds a job by its id, and explains the job's wait under each
+//! policy.
 
 use serde::Deserialize;
 
@@ -12,20 +13,20 @@ use crate::core::message::Message;
 pub struct ExplainSettings {
     /// The job's id.
     pub job: String,
-    /// The moment from which its start is forecast, or the word `submit`.
+    /// The moment from which the job's start is forecast, or the word `submit`.
     pub at: Option<String>,
 }
 
 pub struct Inquiry {
     /// The job's position in the workload.
     pub job: usize,
-    /// One for each policy.
+    /// One explanation for each policy.
     pub explanations: Vec<Explanation>,
     pub warning: Option<Message>,
 }
 
 impl ExplainSettings {
-    /// `None` if there is no forecast, or if it is from the submission.
+    /// Returns `None` if no forecast is wanted, or if the forecast is from the job's submission.
     pub fn moment(&self) -> Result<Option<Moment>> {
         let moment = self
             .at

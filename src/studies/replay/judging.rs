@@ -1,4 +1,5 @@
-//! Gathers the evidence on replays, and has each judged against the baseline.
+//! Gathers the evidence on each replay of a comparison, including any repeats. It then passes that
+//! evidence to `verdict`, which compares each policy with the baseline.
 
 use super::fidelity::Fidelity;
 use super::filling::Filling;
@@ -9,7 +10,7 @@ use crate::core::progress::Stage;
 use crate::core::replay::Replay;
 use crate::studies::verdict::{Evidence, Judgement, Method, Objection, Repeats};
 
-/// How the replays of one comparison are tested.
+/// Tests all the replays of one comparison by the same method.
 #[derive(Clone, Copy)]
 pub struct Examiner<'s> {
     setup: &'s Setup,
@@ -26,7 +27,7 @@ impl<'s> Examiner<'s> {
         }
     }
 
-    /// `run` is the result of the `replay`.
+    /// Gathers the evidence on one replay, with its repeats. `run` must be the result of `replay`.
     pub fn evidence(&self, replay: &Replay, run: &Run) -> Result<Evidence> {
         let mut evidence = self.setup.evidence_of(replay, run, self.method)?;
         if self.method == Method::Repeats {
@@ -39,8 +40,8 @@ impl<'s> Examiner<'s> {
         Ok(evidence)
     }
 
-    /// Judges each run against the first that is replayed. `replays` are those that gave the
-    /// `runs`.
+    /// Judges each run against the first run that is simulated and not recorded. `replays` must be
+    /// the replays that produced the `runs`.
     pub fn judge(
         &self,
         replays: &[Replay],
@@ -81,7 +82,8 @@ impl<'s> Examiner<'s> {
 }
 
 impl Setup {
-    /// `run` is the result of the `replay`. Any repeats are still to be added.
+    /// Gathers the evidence on one replay, without any repeats. `run` must be the result of
+    /// `replay`.
     pub fn evidence_of(&self, replay: &Replay, run: &Run, method: Method) -> Result<Evidence> {
         let mut evidence =
             Evidence::of_replay(&replay.workload, &run.schedule, &run.metrics, method);
@@ -89,9 +91,10 @@ impl Setup {
         Ok(evidence)
     }
 
-    /// What speaks against adopting the policy of this replay, however well it does there.
+    /// Finds a reason not to adopt the policy of this replay, however well it does in the
+    /// simulation.
     pub fn objection_to(&self, replay: &Replay) -> Result<Option<Objection>> {
-        let is_flattered = self.was_tuned_on(replay.policy, &replay.workload)?;
-        Ok(Objection::to_knowledge_of(replay).or(is_flattered.then(Objection::to_training_jobs)))
+        let saw_these_jobs = self.was_tuned_on(replay.policy, &replay.workload)?;
+        Ok(Objection::to_knowledge_of(replay).or(saw_these_jobs.then(Objection::to_training_jobs)))
     }
 }

@@ -1,4 +1,5 @@
-//! A time in a trace, as users give it.
+//! Parses a time that a user gives, such as the start of a window, and converts it to the trace's
+//! clock.
 
 use std::fmt;
 use std::str::FromStr;
@@ -42,16 +43,17 @@ impl FromStr for Moment {
         };
         // Eight digits could be a date.
         let unix_time = text.parse::<u32>().ok().filter(|_| text.len() > 8);
+        let offset = || {
+            text.parse()
+                .ok()
+                .map(|Span(offset)| MomentKind::Offset(offset))
+        };
+        let since_1970 =
+            || unix_time.map(|seconds| MomentKind::Since1970(Millis::from(seconds) * SECOND));
         let kind = share
             .map(|percent| MomentKind::Share(percent / 100.0))
-            .or_else(|| {
-                text.parse()
-                    .ok()
-                    .map(|Span(offset)| MomentKind::Offset(offset))
-            })
-            .or_else(|| {
-                unix_time.map(|seconds| MomentKind::Since1970(Millis::from(seconds) * SECOND))
-            })
+            .or_else(offset)
+            .or_else(since_1970)
             .or_else(stamp);
         let expected = || {
             format!(
@@ -86,12 +88,12 @@ impl From<Duration> for Moment {
 }
 
 impl Moment {
-    /// Whether it is `100%`, which as an end includes the last job.
+    /// Whether the moment is `100%`. As the end of a window, that includes the last job.
     pub(super) fn is_whole_span(&self) -> bool {
         self.kind == MomentKind::Share(1.0)
     }
 
-    /// Whether it is a timestamp, and then whether it has an offset.
+    /// Whether the timestamp has a UTC offset, or `None` if the moment is not a timestamp.
     pub(super) fn has_offset(&self) -> Option<bool> {
         if let MomentKind::Stamp(stamp) = self.kind {
             Some(stamp.has_offset())

@@ -1,4 +1,5 @@
-//! What a side file names and its trace lacks, and the other way round.
+//! Compares the accounts, users and queues that a side file lists with those that the trace uses.
+//! `side_files` calls these checks, which report each mismatch as a warning or a note.
 
 use std::collections::BTreeSet;
 
@@ -24,8 +25,8 @@ pub fn distinct<T: std::hash::Hash + Eq>(
         .into_iter()
 }
 
-/// Warns of the names that only the trace has, which get `default`, and notes those that only the
-/// file has.
+/// Warns of the names that only the trace has, and adds a note on those that only the file has.
+/// `default` describes what a name gets if the file does not list it.
 pub fn compare(kind: &str, default: &str, used: &Names, listed: &Names, read: &mut ReadSummary) {
     if used.iter().all(String::is_empty) {
         return read.warn(format!(
@@ -72,7 +73,7 @@ pub fn check_shares(shares: &Shares, workload: &Workload, read: &mut ReadSummary
             shares.names.get(account as u32)
         }
     };
-    // An account that holds others needs no jobs of its own.
+    // An account that has child accounts is not expected to have jobs itself.
     let parents: FxHashSet<usize> = shares.accounts.iter().map(|&(parent, _)| parent).collect();
     let accounts = (0..shares.accounts.len())
         .filter(|&account| !parents.contains(&account) || used.contains(name(account)));
@@ -105,7 +106,7 @@ pub fn check_shares(shares: &Shares, workload: &Workload, read: &mut ReadSummary
 
 pub fn check_queues(tree: &QueueTree, workload: &Workload, read: &mut ReadSummary) {
     let catalog = workload.catalog;
-    let (mut used, mut strays) = (FxHashSet::default(), Names::new());
+    let (mut used, mut unmatched) = (FxHashSet::default(), Names::new());
     for [au, user, qos, partition] in
         distinct(workload, |job| [job.au, job.user, job.qos, job.partition])
     {
@@ -116,15 +117,15 @@ pub fn check_queues(tree: &QueueTree, workload: &Workload, read: &mut ReadSummar
         ];
         let leaf = tree.own_leaf(&names, catalog.users.get(user), names[0]);
         used.extend(leaf.or(tree.leaf_named(QueueTree::DEFAULT)));
-        strays.extend(
+        unmatched.extend(
             names
                 .iter()
                 .find(|name| leaf.is_none() && !name.is_empty())
                 .map(|name| name.to_string()),
         );
     }
-    if !strays.is_empty() && tree.leaf_named(QueueTree::DEFAULT).is_some() {
-        let strays = Vec::from_iter(strays);
+    if !unmatched.is_empty() && tree.leaf_named(QueueTree::DEFAULT).is_some() {
+        let unmatched = Vec::from_iter(unmatched);
         read.warn(format!(
             "it has no queue for {} of the trace's names, whose jobs go to `default`: {}",
             strays.len(),

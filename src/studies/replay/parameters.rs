@@ -1,4 +1,4 @@
-//! The `NAME=VALUE` parameters of one policy.
+//! Parses the `NAME=VALUE` parameters of one policy, as `PolicyReader` looks them up.
 
 use std::ops::RangeInclusive;
 
@@ -8,25 +8,26 @@ use crate::core::workload::time::Span;
 use crate::edges::table::Pair;
 use crate::edges::table::cell::boolean;
 
-/// Hands out parameters by name. The names asked for are the valid ones, so there is no second list
-/// of them.
+/// Looks up parameters by name. A name is valid if something has looked it up, so no separate list
+/// of valid names is needed.
 pub struct Parameters {
-    /// Those given for every policy, and then this policy's own, which therefore win.
+    /// The shared parameters, followed by those of this policy. The last one with a name wins.
     given: Vec<Pair>,
+    /// How many entries at the start of `given` are shared.
     shared: usize,
     pub asked: Vec<String>,
 }
 
 impl Parameters {
-    pub fn new(shared: &[Pair], own: &[Pair]) -> Self {
+    pub fn new(shared: &[Pair], of_policy: &[Pair]) -> Self {
         Self {
-            given: [shared, own].concat(),
+            given: [shared, of_policy].concat(),
             shared: shared.len(),
             asked: Vec::new(),
         }
     }
 
-    /// Whether something has asked for this name already.
+    /// Whether this name has already been looked up.
     pub fn is_taken(&self, name: &str) -> bool {
         self.asked.iter().any(|asked| Self::same_name(asked, name))
     }
@@ -81,22 +82,15 @@ impl Parameters {
     }
 
     pub fn keyword<K: Keyword>(&mut self, name: &str) -> Result<Option<K>> {
-        self.get(
-            name,
-            &K::WORDS
-                .iter()
-                .map(|word| word.name)
-                .collect::<Vec<_>>()
-                .join(" or "),
-            K::from_word,
-        )
+        let words = Vec::from_iter(K::WORDS.iter().map(|word| word.name));
+        self.get(name, &words.join(" or "), K::from_word)
     }
 
     pub fn flag(&mut self, name: &str) -> Result<Option<bool>> {
         self.get(name, "yes or no", boolean)
     }
 
-    /// The same, but `None` if a rule's constant has this name.
+    /// Like `flag`, but returns `None` if a rule's constant has this name.
     pub fn flag_unless_taken(&mut self, name: &str) -> Result<Option<bool>> {
         if self.is_taken(name) {
             Ok(None)
@@ -105,8 +99,8 @@ impl Parameters {
         }
     }
 
-    /// Refuses a parameter of the policy's own that nothing asked for.
-    pub fn check_own(&self, policy: &str) -> Result<()> {
+    /// Fails if a parameter was given for this policy alone and nothing has looked it up.
+    pub fn check_unknown(&self, policy: &str) -> Result<()> {
         let unknown = self.given[self.shared..]
             .iter()
             .find(|given| !self.is_taken(&given.name));

@@ -1,4 +1,6 @@
-//! From `ORDER[+ADMISSION][:NAME=VALUE,...]` and the settings around it to a [`Policy`].
+//! Turns the text `ORDER[+ADMISSION][:NAME=VALUE,...]` into a [`Policy`]. `PolicyReader` first
+//! parses the text into a `PolicySpec`, and then resolves that with the shared settings, the site's
+//! files and any model file.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -60,10 +62,10 @@ keywords! {
     }
 }
 
-/// A policy as it was asked for, before any file is read.
+/// A policy as the user wrote it, before any file is read.
 #[derive(Debug, Clone)]
 pub struct PolicySpec {
-    /// What results call it.
+    /// The name under which results list the policy.
     pub name: String,
     /// The name of a built-in order, or of a model.
     pub order: String,
@@ -71,17 +73,20 @@ pub struct PolicySpec {
     pub parameters: Vec<Pair>,
 }
 
+/// Builds the policies of one call, and collects the files read and the warnings on the way.
 pub struct PolicyReader {
     pub side: SideFiles,
+    /// The parameters that apply to every policy.
     shared: Vec<Pair>,
-    /// How many of `shared` came from the setting `set`.
+    /// How many parameters at the start of `shared` came from the setting `set`.
     set: usize,
+    /// The names of the parameters that any policy has looked up.
     asked: Vec<String>,
-    /// Where the files that policies name are looked for.
+    /// The folder in which to look for the files that policies name.
     folder: PathBuf,
-    /// Models by the name that policies use for them; one that is put here needs no file.
+    /// Models by the name that policies use for them. A model that is inserted here needs no file.
     pub models: FxHashMap<String, Arc<Model>>,
-    /// Likewise, orders that live outside Ares.
+    /// Orders that are implemented outside Ares, by the name that policies use for them.
     pub outside: FxHashMap<String, Arc<dyn QueueScorer>>,
     /// Every file read so far.
     pub sources: Vec<Source>,
@@ -99,10 +104,10 @@ impl PolicyReader {
         })
     }
 
-    /// For side files that have been read already.
+    /// Creates a reader from side files that have already been read.
     pub fn with(side: SideFiles, trace: &TraceFile, folder: &Path) -> Self {
         let options = &trace.settings.policy;
-        let own_settings = [
+        let from_settings = [
             options.depth.map(|depth| Pair::new("depth", depth)),
             options
                 .estimates
@@ -113,7 +118,7 @@ impl PolicyReader {
             .set
             .iter()
             .cloned()
-            .chain(own_settings.into_iter().flatten())
+            .chain(from_settings.into_iter().flatten())
             .collect();
         Self {
             side,
@@ -149,7 +154,7 @@ impl PolicyReader {
         Ok(source)
     }
 
-    /// Whether any setting changes every policy.
+    /// Whether any setting applies to every policy.
     pub fn has_shared_parameters(&self) -> bool {
         !self.shared.is_empty()
     }
@@ -166,7 +171,8 @@ impl PolicyReader {
         self.resolve_all(&self.parse_all(texts)?)
     }
 
-    /// Refuses a shared parameter that none of the policies has a use for.
+    /// Resolves all the policies, and fails if none of them uses a parameter from the setting
+    /// `set`.
     pub fn resolve_all(&mut self, specs: &[PolicySpec]) -> Result<Vec<Policy>> {
         let policies = specs
             .iter()
@@ -174,36 +180,40 @@ impl PolicyReader {
             .collect::<Result<Vec<_>>>()?;
         self.asked.sort();
         self.asked.dedup();
-        let unused = self.shared[..self.set].iter().find(|Pair { name, .. }| {
-            !self
-                .asked
+        let was_asked = |name: &str| {
+            self.asked
                 .iter()
                 .any(|asked| Parameters::same_name(asked, name))
-        });
-        unused.map_or(Ok(policies), |Pair { name, .. }| {
-            Err(Error::unknown(
+        };
+        let unused = self.shared[..self.set]
+            .iter()
+            .find(|pair| !was_asked(&pair.name));
+        match unused {
+            Some(Pair { name, .. }) => Err(Error::unknown(
                 "parameter for these policies:",
                 name,
                 &self.asked,
-            ))
-        })
+            )),
+            None => Ok(policies),
+        }
     }
 
     pub fn read(&mut self, text: &str) -> Result<Policy> {
         self.resolve(&self.parse(text)?)
     }
 
-    /// The name of a file may itself hold a `+` or a `:`.
+    /// Splits a policy's text into its parts. The name of an existing file is kept whole, since it
+    /// may contain a `+` or a `:`.
     pub fn parse(&self, text: &str) -> Result<PolicySpec> {
-        let (rest, own) = text
+        let (rest, parameter_text) = text
             .split_once(':')
-            .filter(|(_, own)| own.contains('=') && !self.is_file(text))
+            .filter(|(_, parameter_text)| parameter_text.contains('=') && !self.is_file(text))
             .unwrap_or((text, ""));
         let (order, admission) = rest
             .rsplit_once('+')
             .filter(|_| !self.is_file(rest))
             .map_or((rest, None), |(order, rule)| (order, Some(rule)));
-        let parameters = own
+        let parameters = parameter_text
             .split(',')
             .filter(|pair| !pair.trim().is_empty())
             .map(str::parse)
@@ -227,9 +237,9 @@ impl PolicyReader {
             settings.deadline = parameters
                 .number("deadline", PlanSettings::DEADLINES)?
                 .unwrap_or(settings.deadline);
-            let is_few = |moves: &u32| *moves <= PlanSettings::MOST_MOVES;
+            let is_allowed = |moves: &u32| *moves <= PlanSettings::MOST_MOVES;
             let moves = parameters.get("moves", "a whole number up to 10000", |text| {
-                text.parse().ok().filter(is_few)
+                text.parse().ok().filter(is_allowed)
             })?;
             settings.moves = moves.unwrap_or(settings.moves);
             settings.seed = parameters
@@ -255,8 +265,8 @@ impl PolicyReader {
             }
             (
                 Some(Admission::Conservative { .. }),
-                Some(slurms @ Admission::Conservative { .. }),
-            ) => Some(slurms),
+                Some(configured @ Admission::Conservative { .. }),
+            ) => Some(configured),
             _ => admission.or(self.side.site.admission).or(policy.admission),
         };
         match &mut policy.admission {
@@ -300,13 +310,13 @@ impl PolicyReader {
                 quoted(&spec.order)
             )));
         }
-        // Another wait does not undo a model's protection of urgent jobs.
-        let urgent_first = policy.guard.is_some_and(|own| own.urgent_first);
+        // Changing the guard's wait must not remove a model's protection of urgent jobs.
+        let urgent_first = policy.guard.is_some_and(|guard| guard.urgent_first);
         policy.guard = guard
             .map_or(policy.guard, GuardSetting::guard)
-            .map(|own| Guard {
+            .map(|guard| Guard {
                 urgent_first,
-                ..own
+                ..guard
             });
         if let Some(source) = parameters
             .keyword::<Estimates>("estimates")?
@@ -319,7 +329,8 @@ impl PolicyReader {
             policy.reserve = (source == Estimates::History)
                 .then(|| policy.reserve.unwrap_or(Reserve::AS_ESTIMATED));
         }
-        // A stored rule may have a constant of any of these names, and that keeps its meaning.
+        // A stored rule may have a constant called `limits`, `yields` or `fill`. The parameter then
+        // still sets that constant.
         if !parameters.is_taken("limits") {
             policy.limits = match parameters.keyword("limits")? {
                 None => policy.limits,
@@ -346,7 +357,7 @@ impl PolicyReader {
                     .into(),
             );
         }
-        parameters.check_own(&spec.order)?;
+        parameters.check_unknown(&spec.order)?;
         self.asked.append(&mut parameters.asked);
         Ok(policy)
     }
@@ -389,7 +400,7 @@ impl PolicyReader {
                 self.side.site.clone(),
                 parameters,
             )?)),
-            // A model file that is called `slurm` goes before the order.
+            // A model file that is called `slurm` takes precedence over the built-in order.
             name @ ("multifactor" | "slurm") if name == "multifactor" || !self.is_file(order) => {
                 let model =
                     parameters.get("site", "a model or rule file", |name| Some(name.to_owned()))?;
@@ -454,7 +465,8 @@ impl PolicyReader {
         Ok(self.models[name].clone())
     }
 
-    /// The model in a file. A rule's constants are its parameters.
+    /// Reads the model in a file. If the model is a rule, the `parameters` can override its
+    /// constants.
     fn model(&mut self, name: &str, parameters: &mut Parameters) -> Result<Arc<Model>> {
         let model = self.model_in(name)?;
         let Scorer::Rule(rule) = &model.scorer else {
@@ -472,6 +484,7 @@ impl PolicyReader {
         }))
     }
 
+    /// Builds Slurm's multifactor order. If there is a `model`, it supplies the site factor.
     fn multifactor(
         &mut self,
         text: &str,

@@ -1,4 +1,5 @@
-//! One policy's replay, and what it comes to beside the baseline's.
+//! Holds `Run`, the result of one policy's replay. It also has the helpers that run replays in
+//! parallel and verify their schedules.
 
 use rayon::prelude::*;
 use serde::Serialize;
@@ -14,25 +15,25 @@ use crate::core::replay::reason_check::check_reasons;
 use crate::core::replay::{Replay, Schedule, pools, site_check};
 use crate::studies::verdict::{Evidence, Judgement};
 
-/// One policy's schedule and its figures.
+/// One policy's schedule and its metrics.
 #[derive(Debug, Serialize)]
 pub struct Run {
     pub policy: String,
-    /// `None` for what the trace recorded.
+    /// `None` for the recorded schedule.
     pub admission: Option<Admission>,
     #[serde(rename = "oracle", skip_serializing_if = "std::ops::Not::not")]
     pub is_oracle: bool,
     #[serde(skip)]
     pub has_guard: bool,
-    /// For every run of a comparison but the first.
+    /// Set for every run of a comparison except the baseline.
     #[serde(flatten)]
     pub judgement: Option<Judgement>,
     #[serde(flatten)]
     pub metrics: Metrics,
-    /// In a comparison with rounds.
+    /// Set in a comparison that has rounds.
     #[serde(flatten)]
     pub idle_split: Option<IdleSplit>,
-    /// For a policy that fills between rounds, beside a baseline that does not.
+    /// Set if the policy fills between rounds and the baseline does not.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub filling: Option<Filling>,
     /// Empty outside a comparison.
@@ -66,19 +67,17 @@ impl Run {
         }
     }
 
-    /// What a reader should know before trusting these figures, or before waiting for more like
-    /// them.
+    /// Warns of anything that makes the metrics misleading or the replay slow.
     pub fn warnings(&self) -> Vec<Message> {
-        /// From about here, planning the whole queue in each round takes most of a replay's time.
+        /// From about this length, planning the whole queue in each round takes most of a replay's
+        /// time.
         const LONG_QUEUE: i64 = 2000;
-        let (
-            name,
-            Metrics {
-                rejected,
-                peak_queue,
-                ..
-            },
-        ) = (quoted(&self.policy), &self.metrics);
+        let name = quoted(&self.policy);
+        let Metrics {
+            rejected,
+            peak_queue,
+            ..
+        } = &self.metrics;
         let plans_all = self.admission
             == Some(Admission::Conservative {
                 depth: Admission::NO_DEPTH,
@@ -106,16 +105,16 @@ impl Run {
     }
 }
 
-/// The idle token-minutes beside waiting jobs, by their cause.
+/// The token-minutes that were idle while jobs waited, split by cause.
 #[derive(Debug, Clone, Copy, Serialize)]
 pub struct IdleSplit {
-    /// What goes away with a round at every event.
+    /// The part that would disappear if there were a round at every event.
     pub idle_token_min_from_round: f64,
     pub idle_token_min_from_order: f64,
 }
 
-/// Does the work for each item, as many at once as memory allows. A replay in progress holds some
-/// for each of its jobs.
+/// Runs `work` on each item, with as many items in parallel as memory allows. `jobs` is the size of
+/// one item's replay, whose memory grows with its number of jobs.
 pub fn each<I: Sync, T: Send>(
     items: &[I],
     jobs: usize,
@@ -148,13 +147,13 @@ pub fn verify(replay: &Replay, schedule: &Schedule) -> Result<()> {
     };
     if !workload.catalog.pools.is_empty() {
         return pools::each(replay, |pool, jobs| {
-            let own = pool.run()?;
+            let pool_schedule = pool.run()?;
             let is_part = jobs
                 .iter()
-                .zip(&own.jobs)
+                .zip(&pool_schedule.jobs)
                 .all(|(&job, record)| schedule.jobs.get(job) == Some(record));
             if is_part {
-                verify(pool, &own)
+                verify(pool, &pool_schedule)
             } else {
                 Err(wrong("it is not the join of its pools' schedules".into()))
             }
@@ -177,7 +176,7 @@ pub(super) fn idle_split(replay: &Replay, metrics: &Metrics) -> Result<Option<Id
     if replay.rules.round == 0 {
         return Ok(None);
     }
-    // Only the rounds of the window go away, and the state at its start stays the same.
+    // Only the rounds inside the window are removed. The state at its start stays the same.
     let at_once = Run::of(&Replay {
         rules: Rules {
             round: 0,

@@ -1,4 +1,5 @@
-//! Policies side by side on one trace.
+//! Replays one trace under several policies and compares the results. `Replays` is the entry point
+//! for `ares replay` and for the other studies that start from a trace and a baseline.
 
 use super::explain::{Explanation, Phase, Stretch, explain, timelines};
 use super::fidelity::Fidelity;
@@ -21,7 +22,7 @@ use crate::studies::verdict::Repeats;
 pub struct LongWait {
     pub job: usize,
     pub delay: Millis,
-    /// Empty for what the trace recorded, which does not say why jobs waited.
+    /// Empty for the recorded schedule, because a trace does not say why jobs waited.
     pub waits: Vec<Stretch>,
 }
 
@@ -29,28 +30,30 @@ pub struct LongWait {
 pub struct Difference {
     pub run: usize,
     pub job: usize,
-    /// Under the baseline, and in that run.
+    /// The job's delay under the baseline, and in that run.
     pub delays: [Millis; 2],
-    /// Its waits on the side where it waits longer.
+    /// The job's waits under whichever of the two policies delays it longer.
     pub waits: Vec<Stretch>,
 }
 
 /// A trace with the policies to replay it under.
 pub struct Replays {
     pub setup: Setup,
-    /// The first is the baseline.
+    /// The first policy is the baseline.
     pub policies: Vec<Policy>,
-    /// Beside those of reading the trace.
+    /// The warnings about the policies and settings. Those from reading the trace are in
+    /// `setup.read`.
     pub warnings: Vec<Message>,
-    /// The policy that stands for the real cluster's, if it is none of those.
-    unlisted_own: Option<Policy>,
-    own_name: Option<String>,
+    /// The real cluster's policy, if it is not among `policies`.
+    unlisted_real_policy: Option<Policy>,
+    /// The name of the entry of `policies` that represents the real cluster's policy.
+    real_policy_name: Option<String>,
     pub repeats: Repeats,
 }
 
 impl Replays {
-    /// With no policy named, it takes the trace's usual baseline. The trace is also read with the
-    /// columns that the models of `others` need.
+    /// Reads the policies and the trace. If `names` is empty, the trace's usual baseline is the
+    /// only policy. The trace is also read with the columns that the models of `others` need.
     pub fn prepare(
         trace: &TraceFile,
         reader: &mut PolicyReader,
@@ -73,14 +76,16 @@ impl Replays {
             reader.resolve_all(specs)?
         };
         let mut setup = Setup::load(trace, Some(&reader.side), &[&policies, others].concat())?;
-        let own = reader.side.own_policy();
+        let real_policy = reader.side.own_policy();
         if specs.is_empty() {
-            policies =
-                reader.read_all(&[own.as_ref().map_or(setup.usual_baseline(), |own| &own.name)])?;
+            let baseline = real_policy
+                .as_ref()
+                .map_or(setup.usual_baseline(), |policy| &policy.name);
+            policies = reader.read_all(&[baseline])?;
         }
-        let is_own = |policy: &&Policy| match &own {
-            Some(own) => {
-                let names: &[&str] = if matches!(own.order, OrderKind::Fcfs) {
+        let is_real = |policy: &&Policy| match &real_policy {
+            Some(real_policy) => {
+                let names: &[&str] = if matches!(real_policy.order, OrderKind::Fcfs) {
                     &["fcfs"]
                 } else {
                     &["slurm", "multifactor"]
@@ -89,11 +94,11 @@ impl Replays {
             }
             None => !policy.is_recorded(),
         };
-        let own_name = policies
+        let real_policy_name = policies
             .iter()
-            .find(is_own)
+            .find(is_real)
             .map(|policy| policy.name.clone());
-        let unlisted_own = own.filter(|_| own_name.is_none());
+        let unlisted_real_policy = real_policy.filter(|_| real_policy_name.is_none());
         setup.read.take_up(&setup.check(&reader.side));
         let warnings = reader
             .warnings
@@ -105,8 +110,8 @@ impl Replays {
             setup,
             policies,
             warnings,
-            unlisted_own,
-            own_name,
+            unlisted_real_policy,
+            real_policy_name,
             repeats: trace.settings.policy.repeats(trace.seed),
         })
     }
@@ -115,9 +120,10 @@ impl Replays {
         self.setup.replay(&self.policies[0])
     }
 
-    /// Has all policies start from the state that the baseline leaves.
+    /// Makes all policies start from the state that the baseline leaves at the start of the window.
     fn open(&self) -> Result<()> {
-        match Vec::from_iter(self.policies.iter().filter(|policy| !policy.is_recorded()))[..] {
+        let replayed = Vec::from_iter(self.policies.iter().filter(|policy| !policy.is_recorded()));
+        match replayed[..] {
             [baseline, _, ..] => self.setup.open_under(baseline),
             _ => Ok(()),
         }
@@ -132,8 +138,9 @@ impl Replays {
         })
     }
 
-    /// The same, with a verdict on each policy after the first. One policy alone is replayed only
-    /// once. The fidelity is given where a reader needs it: beside a comparison, and on a site.
+    /// Replays all policies and gives a verdict on each one after the first. A single policy is
+    /// replayed only once, with no repeats. The fidelity is only computed for a comparison or a
+    /// site.
     pub fn compare(&self) -> Result<(Vec<Run>, Option<Fidelity>)> {
         let mut runs = self.run()?;
         let is_needed = runs.len() > 1 || self.setup.trace.catalog.site.is_some();
@@ -151,21 +158,21 @@ impl Replays {
         Ok((runs, fidelity))
     }
 
-    /// How far the replay of the real cluster's policy is from the record. Without a `slurm.conf`,
-    /// the baseline stands for that policy. One of the `runs`, which are those of the
-    /// `workload`, is used if it can be.
+    /// Measures how far a replay of the real cluster's policy is from the record. Without a
+    /// `slurm.conf`, the baseline represents that policy. `runs` must be runs of `workload`, and
+    /// one of them is reused if it has that policy.
     pub fn fidelity(&self, workload: Workload, runs: &[Run]) -> Result<Option<Fidelity>> {
         if let Some(run) = runs
             .iter()
-            .find(|run| Some(&run.policy) == self.own_name.as_ref())
+            .find(|run| Some(&run.policy) == self.real_policy_name.as_ref())
         {
             return Ok(Fidelity::of(&run.policy, &workload, &run.schedule));
         }
         let listed = self
             .policies
             .iter()
-            .find(|policy| Some(&policy.name) == self.own_name.as_ref());
-        let policy = self.unlisted_own.as_ref().or(listed);
+            .find(|policy| Some(&policy.name) == self.real_policy_name.as_ref());
+        let policy = self.unlisted_real_policy.as_ref().or(listed);
         policy.map_or(Ok(None), |policy| {
             Fidelity::of_replay(&Replay::new(workload, policy, self.setup.rules))
         })
@@ -185,7 +192,8 @@ impl Replays {
         .map(drop)
     }
 
-    /// Why a job waited under each policy, and with `at`, what could be foreseen then.
+    /// Explains why a job waited under each policy. With `at`, it also forecasts the job's start
+    /// from that time.
     pub fn explain(&self, job: usize, at: Option<Millis>) -> Result<Vec<Explanation>> {
         self.open()?;
         self.policies
@@ -194,8 +202,8 @@ impl Replays {
             .collect()
     }
 
-    /// Why each of these jobs waited in a run. Nothing follows the waits of several pools, or those
-    /// that the trace recorded.
+    /// Explains why each of these jobs waited in one run. The timelines are empty for a trace with
+    /// several pools and for the recorded schedule.
     fn waits_of(&self, run: usize, runs: &[Run], jobs: &[usize]) -> Result<Vec<Vec<Stretch>>> {
         const JOBS_RANKED: u64 = 2_000_000;
         let policy = &self.policies[run];
@@ -213,7 +221,7 @@ impl Replays {
         Ok(all)
     }
 
-    /// For each run, the few jobs that waited longest, and why.
+    /// For each run, finds the few jobs that waited longest and explains why.
     pub fn longest_waits(&self, runs: &[Run]) -> Result<Vec<Vec<LongWait>>> {
         const JOBS_LISTED: usize = 5;
         if !self.setup.trace.catalog.pools.is_empty() {
@@ -240,15 +248,16 @@ impl Replays {
         (0..runs.len()).map(of_run).collect()
     }
 
-    /// For each run after the first, the jobs that lose most by it, and then those that gain most.
+    /// For each run after the first, lists the jobs that lose most compared with the baseline, and
+    /// then those that gain most.
     pub fn largest_differences(&self, runs: &[Run]) -> Result<Vec<Difference>> {
         const JOBS_LISTED: usize = 10;
         let (workload, mut differences) = (self.setup.workload(), Vec::new());
         for run in 1..runs.len() {
-            let both = |(job, own)| Some((job, [runs[0].schedule.delay(&workload, job)?, own]));
+            let both = |(job, delay)| Some((job, [runs[0].schedule.delay(&workload, job)?, delay]));
             let all = Vec::from_iter(runs[run].schedule.delays(&workload).filter_map(both));
             for (slower, sign) in [(run, 1), (0, -1)] {
-                let size = |[usual, own]: [Millis; 2]| sign * (own - usual);
+                let size = |[baseline_delay, delay]: [Millis; 2]| sign * (delay - baseline_delay);
                 let mut largest =
                     Vec::from_iter(all.iter().copied().filter(|&(_, delays)| size(delays) > 0));
                 largest.sort_unstable_by_key(|&(job, delays)| (-size(delays), job));

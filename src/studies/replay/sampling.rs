@@ -1,4 +1,5 @@
-//! Windows of so many jobs, as published comparisons use them, and a policy's means over those.
+//! Compares policies on sampled windows that each have a fixed number of jobs, as published
+//! comparisons do. A policy's metrics are its means over the windows.
 
 use std::fmt;
 use std::str::FromStr;
@@ -31,11 +32,11 @@ const USUAL_JOBS: usize = 1024;
 #[serde(default, rename_all = "kebab-case")]
 pub struct SampleSettings {
     pub sample: Option<SampleSize>,
-    /// The first job of each window, from 0, among those read.
+    /// The position of each window's first job among the jobs read, counted from 0.
     pub sample_at: Vec<u32>,
 }
 
-/// `WINDOWSxJOBS`.
+/// The number of windows and of jobs in each, written as `WINDOWSxJOBS`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct SampleSize {
     windows: usize,
@@ -72,25 +73,27 @@ impl fmt::Display for SampleSize {
 
 serde_as_text!(SampleSize);
 
+/// The windows that were chosen from a trace.
 pub struct Sampling<'t> {
     setup: &'t Setup,
+    /// The position of each window's first job.
     pub firsts: Vec<usize>,
     pub jobs: usize,
     warmup: Millis,
 }
 
-/// One policy on all windows.
+/// The result of one policy on all the windows.
 pub struct SampledRun {
     pub policy: String,
-    /// It has one sample for each window.
+    /// The evidence has one sample for each window.
     pub evidence: Evidence,
-    /// As a run of `replay`, with means for its figures, and each window's own.
+    /// The JSON of a `Run` with each metric replaced by its mean, plus the metrics of each window.
     pub json: Value,
     pub judgement: Option<Judgement>,
     pub warnings: Vec<Message>,
 }
 
-/// Policies side by side on the same sampled windows.
+/// The results of several policies on the same sampled windows.
 pub struct Sampled<'t> {
     pub sampling: Sampling<'t>,
     pub runs: Vec<SampledRun>,
@@ -98,7 +101,8 @@ pub struct Sampled<'t> {
 }
 
 impl SampleSettings {
-    /// With `checks`, every schedule is verified.
+    /// Draws the windows and compares the policies on them. With `checks`, every schedule is
+    /// verified.
     pub fn compare<'t>(
         &self,
         replays: &'t Replays,
@@ -115,7 +119,7 @@ impl SampleSettings {
             .flatten();
         let runs = sampling.compare(policies, setup.rules, checks, fidelity.as_ref())?;
         let of_runs = runs.iter().flat_map(|run| run.warnings.clone());
-        let mut warnings = Vec::from_iter(of_runs.chain(sampling.doubt()));
+        let mut warnings = Vec::from_iter(of_runs.chain(sampling.overlap_warning()));
         let with_rounds = policies.iter().filter(|_| setup.rules.round > 0);
         warnings.extend(
             with_rounds
@@ -145,7 +149,8 @@ impl SampleSettings {
         }
     }
 
-    /// Drawn windows lie among the counted jobs of `within`, and only overlap if they must.
+    /// Chooses the windows among the counted jobs of `within`. Random windows only overlap if there
+    /// are too few jobs to avoid it.
     pub fn draw<'t>(
         &self,
         setup: &'t Setup,
@@ -165,12 +170,8 @@ impl SampleSettings {
             );
             return Err(Error::setting(text, &["sample-at", "sample"]));
         }
-        if given
-            .iter()
-            .collect::<std::collections::BTreeSet<_>>()
-            .len()
-            < given.len()
-        {
+        let distinct = std::collections::BTreeSet::from_iter(&given);
+        if distinct.len() < given.len() {
             return Err(Error::setting(
                 "%s names a job twice, and a window can only count once",
                 &["sample-at"],
@@ -202,7 +203,7 @@ impl SampleSettings {
             .iter_mut()
             .enumerate()
             .for_each(|(place, first)| *first += place * step);
-        // A short trace has only so many windows.
+        // A short trace has few possible windows, so the same one may have been drawn twice.
         drawn.dedup();
         Ok(Sampling {
             setup,
@@ -214,7 +215,7 @@ impl SampleSettings {
 }
 
 impl Sampling<'_> {
-    pub fn doubt(&self) -> Option<Message> {
+    pub fn overlap_warning(&self) -> Option<Message> {
         let mut firsts = self.firsts.clone();
         firsts.sort_unstable();
         let overlaps = firsts.windows(2).any(|pair| pair[1] - pair[0] < self.jobs);
@@ -225,8 +226,8 @@ impl Sampling<'_> {
         })
     }
 
-    /// Orders see the file's own submit times, as they do in the simulators that published tables
-    /// come from.
+    /// The workload of the window that begins at job `first`. Orders see the submission times as
+    /// the file has them, as they do in the simulators behind published tables.
     fn workload(&self, first: usize) -> Workload<'_> {
         let opens = self.setup.trace.requests[first]
             .submit
@@ -251,26 +252,25 @@ impl Sampling<'_> {
             if checks && !policy.is_recorded() {
                 verify(&replay, &run.schedule)?;
             }
-            // Each window has other users and groups, so their lists have no mean.
-            let mut figures = json!(run);
-            figures
+            // Each window has different users and groups, so the lists of those cannot be averaged.
+            let mut metrics_json = json!(run);
+            metrics_json
                 .as_object_mut()
                 .into_iter()
-                .for_each(|figures| figures.retain(|_, value| !value.is_array()));
-            // Each window has other users, so no group is said to pay.
+                .for_each(|metrics_json| metrics_json.retain(|_, value| !value.is_array()));
+            // Each window has different users, so the verdict names no group that pays or gains.
             let sample = Sample {
                 groups: Default::default(),
                 ..Sample::of(&run.metrics, self.setup.trace.catalog.capacity)
             };
-            Ok((sample, (figures, run.warnings())))
+            Ok((sample, (metrics_json, run.warnings())))
         })?;
-        let (samples, (mut figures, warnings)): (Vec<_>, (Vec<_>, Vec<_>)) =
+        let (samples, (mut metrics_json, warnings)): (Vec<_>, (Vec<_>, Vec<_>)) =
             windows.into_iter().unzip();
-        let mut json = mean_of(figures.iter().collect());
-        figures
-            .iter_mut()
-            .zip(&self.firsts)
-            .for_each(|(own, &first)| own["first_job"] = first.into());
+        let mut json = mean_of(metrics_json.iter().collect());
+        for (window, &first) in metrics_json.iter_mut().zip(&self.firsts) {
+            window["first_job"] = first.into();
+        }
         let interval = |metric: usize| {
             Some((
                 METRICS[metric].key,
@@ -279,7 +279,7 @@ impl Sampling<'_> {
         };
         (json["intervals"], json["windows"]) = (
             (0..METRICS.len()).filter_map(interval).collect(),
-            figures.into(),
+            metrics_json.into(),
         );
         let warnings = warnings
             .into_iter()
@@ -302,7 +302,7 @@ impl Sampling<'_> {
         })
     }
 
-    /// With a verdict on each policy that is replayed, after the first such.
+    /// Runs every policy, and judges each simulated policy against the first simulated one.
     pub fn compare(
         &self,
         policies: &[Policy],
@@ -326,7 +326,8 @@ impl Sampling<'_> {
     }
 }
 
-/// Each number becomes its mean over the values that have it.
+/// Averages JSON values of the same shape. Each number becomes its mean over the values that have
+/// it.
 fn mean_of(mut values: Vec<&Value>) -> Value {
     values.retain(|value| !value.is_null());
     match values.first() {

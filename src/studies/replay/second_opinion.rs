@@ -1,5 +1,6 @@
-//! How another order would rank the queue of one round. It is told of all that the replay does, so
-//! an order that learns, such as fair share, knows what it would know by then.
+//! Scores the queue of one round with a different order than the one that is replayed. The second
+//! order observes every event of the replay, so an order that learns, such as fair share, is up to
+//! date when that round comes.
 
 use rustc_hash::FxHashMap;
 
@@ -12,8 +13,8 @@ use crate::core::workload::time::Millis;
 
 struct Observer {
     policy_parts: OwnedPolicyParts,
-    /// It only holds the clock and the catalog, which is all that an order reads of an event's
-    /// state.
+    /// A state with only the clock and the catalog, which is all that an order reads when it
+    /// observes an event.
     clock: State,
     waiting: FxHashMap<JobId, Job>,
     at: Millis,
@@ -23,12 +24,14 @@ struct Observer {
 
 impl Observer {
     fn score(&mut self, queue: &[Ranked], state: &State) -> Result<Vec<f64>> {
-        // The notes on the jobs belong to the replay's own order.
+        // The notes on the jobs were written by the replayed order, so the second order must not
+        // see them.
         let state = &state.clone();
         state.forget_notes();
         let jobs: Vec<Handle> = queue.iter().map(|ranked| ranked.handle).collect();
-        jobs.iter()
-            .for_each(|&job| _ = self.waiting.remove(&state.job(job).id));
+        for &job in &jobs {
+            self.waiting.remove(&state.job(job).id);
+        }
 
         let ranker = self.policy_parts.split().0;
         // A replay does not report the jobs that were rejected or cancelled.
@@ -58,13 +61,8 @@ impl Sink for Observer {
             self.waiting.insert(job.id, job.clone());
         }
         self.clock.cluster.now = now.max(self.clock.now());
-        self.outcome = self
-            .policy_parts
-            .split()
-            .0
-            .observe(event, job, &self.clock)
-            .err()
-            .map(Err);
+        let ranker = self.policy_parts.split().0;
+        self.outcome = ranker.observe(event, job, &self.clock).err().map(Err);
     }
 
     fn wants_reasons(&mut self, now: Millis, queue_length: usize) -> bool {
@@ -76,7 +74,8 @@ impl Sink for Observer {
     }
 }
 
-/// The `policy`'s scores for the queue that [`round_at`](super::snapshot::round_at) gives.
+/// Returns the scores that `policy` gives the queue that [`round_at`](super::snapshot::round_at)
+/// finds.
 pub fn scores_at(replay: &Replay, policy: &Policy, at: Millis, load: Load) -> Result<Vec<f64>> {
     let mut observer = Observer {
         policy_parts: policy.policy_parts(replay.workload.catalog, replay.rules)?,

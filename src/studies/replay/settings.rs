@@ -1,5 +1,5 @@
-//! The settings of a replay. The command line, scenario and sweep files, and Rust callers all fill
-//! these.
+//! Defines the settings of a replay. The command line, scenario files, sweep files and Rust callers
+//! all fill the same types.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -32,7 +32,7 @@ pub struct ReplaySettings {
 }
 
 impl ReplaySettings {
-    /// Takes all the keys that are left in the section.
+    /// Reads the settings from all the remaining keys of the section. An unknown key is an error.
     pub(crate) fn of_section(mut section: Section) -> Result<Self> {
         let settings = Self {
             cluster: section.settings()?,
@@ -43,7 +43,7 @@ impl ReplaySettings {
         section.finish().map(|()| settings)
     }
 
-    /// The same settings, for files that are named from `folder`.
+    /// Resolves every path in the settings relative to `folder`.
     pub(crate) fn relative_to(mut self, folder: &Path) -> Self {
         let PolicySettings {
             slurm_conf,
@@ -89,7 +89,7 @@ pub struct WindowSettings {
 }
 
 impl WindowSettings {
-    /// The settings that only a plain pool has, if they are set.
+    /// The names of the settings that are set and that only apply to a plain pool.
     pub fn of_plain_pool(&self) -> impl Iterator<Item = &'static str> {
         let all = [
             ("round", self.round.is_some_and(|round| round.0 > 0)),
@@ -101,7 +101,7 @@ impl WindowSettings {
     }
 }
 
-/// What all the policies of one call share.
+/// The settings that all the policies of one call share.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
 pub struct PolicySettings {
@@ -146,7 +146,7 @@ keywords! {
     }
 }
 
-/// The wait after which a job goes first; `None` for `off`.
+/// The wait after which the guard moves a job to the front, or `None` for `off`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct GuardSetting(pub Option<Span>);
 

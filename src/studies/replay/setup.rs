@@ -1,4 +1,5 @@
-//! From a trace file and its settings to something that can be replayed.
+//! Loads a trace with its settings into a `Setup`, from which replays can be made. It also checks
+//! that the trace has what the policies need.
 
 use std::sync::OnceLock;
 
@@ -57,8 +58,8 @@ pub fn load_trace(
     Ok((loaded, quotas))
 }
 
-/// A trace as it is understood, with all that there is to say of its side files. It needs no
-/// capacity.
+/// Reads a trace for inspection, with all the warnings and notes on its side files. The capacity
+/// does not have to be known.
 pub fn look_at(trace: &TraceFile, table: &Table) -> Result<LoadedTrace> {
     let (side, settings) = (SideFiles::read(trace, &mut Vec::new())?, &trace.settings);
     let (mut loaded, _) = load_trace(
@@ -84,30 +85,31 @@ pub struct Setup {
     pub rules: Rules,
     pub read: ReadSummary,
     pub capacity_origin: CapacityOrigin,
-    /// What the record has corrected in the description of a site.
+    /// The corrections that the record made to the description of a site.
     pub amendments: Vec<Amendment>,
     pub hosts: PartitionHosts,
-    /// The trace's file, then its AU tree's if it has one.
+    /// The trace's file, followed by the file of its AU tree if it has one.
     pub sources: Vec<Source>,
-    /// The types under which its jobs' ids, AUs and users are written out.
+    /// The column types with which the jobs' ids, AUs and users are written out.
     pub name_types: [ColumnType; 3],
     /// What a token is, if the trace says.
     pub tokens: Option<TokenKind>,
     pub words: Vocabulary,
-    /// Set for the output of `sacct`: its headers.
+    /// The column headers, if the trace is the output of `sacct`.
     pub sacct_headers: Option<Vec<String>>,
-    /// By the mark that `ares generate` and the samples carry.
+    /// Whether the trace has the mark that `ares generate` and the samples carry.
     pub is_synthetic: bool,
-    /// How much of the time before a window is replayed, if not all of it.
+    /// How much of the time before a window is replayed. `None` means all of it.
     pub warmup: Option<Millis>,
     /// What the baseline did before the window. Only a comparison needs it.
     opening: OnceLock<Option<Opening>>,
-    /// What in the settings does not suit the trace.
+    /// The warnings about settings that do not suit the trace.
     warnings: Vec<Message>,
 }
 
 impl Setup {
-    /// `policies` are those that will be replayed: their models may need columns of the user's own.
+    /// Loads the trace. `policies` are those that will be replayed, since their models may need
+    /// extra columns.
     pub fn load(file: &TraceFile, side: Option<&SideFiles>, policies: &[Policy]) -> Result<Self> {
         let mut file = file.clone();
         if file.settings.window.of_plain_pool().next().is_some()
@@ -128,18 +130,7 @@ impl Setup {
             .flat_map(|policy| policy.extras())
             .cloned()
             .collect();
-        let (
-            LoadedTrace {
-                trace,
-                read,
-                capacity_origin,
-                tokens,
-                amendments,
-                hosts,
-                ..
-            },
-            quotas,
-        ) = load_trace(
+        let (loaded, quotas) = load_trace(
             &table,
             &settings.cluster,
             &settings.table,
@@ -147,10 +138,20 @@ impl Setup {
             site,
             given,
         )?;
-        let capacity_origin = capacity_origin.or(trace
+        let LoadedTrace {
+            trace,
+            read,
+            capacity_origin,
+            tokens,
+            amendments,
+            hosts,
+            ..
+        } = loaded;
+        let origin_if_empty = trace
             .requests
             .is_empty()
-            .then_some(CapacityOrigin::RecordedPeak));
+            .then_some(CapacityOrigin::RecordedPeak);
+        let capacity_origin = capacity_origin.or(origin_if_empty);
         let capacity_origin = capacity_origin.ok_or_else(|| table.unknown_capacity())?;
         let sources = [source.clone()].into_iter().chain(quotas).collect();
         let tokens = if site.is_some_and(|site| !site.cluster.is_pooled()) {
@@ -207,8 +208,8 @@ impl Setup {
                 .filter_map(Moment::has_offset)
                 .any(|has_offset| has_offset != is_zoned)
         {
-            // A window with no offset is meant in the zone that the trace is shown in. The other
-            // way round has no meaning.
+            // A bound with no offset is read in the zone that the trace is shown in. A bound with
+            // an offset has no meaning in a trace that has no zone.
             if !is_zoned {
                 let text = format!(
                     "the window has an offset, but the dates in {} are in no zone; pass %s with \
@@ -303,8 +304,8 @@ impl Setup {
         Ok(())
     }
 
-    /// The first and the last submission on which the model was tuned, if those are jobs of this
-    /// trace.
+    /// The times of the first and the last submission on which the model was tuned, or `None` if it
+    /// was not tuned on this trace.
     pub fn tuning_period(&self, model: &Model) -> Result<Option<(Millis, Millis)>> {
         let Some(
             provenance @ Provenance {
@@ -339,12 +340,14 @@ impl Setup {
         Ok(period.is_some_and(|period| workload.overlaps(period)))
     }
 
-    /// All that there is to say of the side files, given the jobs that are replayed.
+    /// Checks the side files against the jobs that are replayed, and returns all the warnings and
+    /// notes on them.
     pub fn check(&self, side: &SideFiles) -> ReadSummary {
         side.against(&self.trace, &self.window, Some(self.capacity_origin))
     }
 
-    /// The scheduler that such a trace most likely ran under, if no `slurm.conf` says.
+    /// The policy that this kind of trace most likely ran under. It is the default baseline if
+    /// there is no `slurm.conf`.
     pub fn usual_baseline(&self) -> &'static str {
         if self.trace.is_ares {
             "quota"
@@ -353,8 +356,8 @@ impl Setup {
         }
     }
 
-    /// Warnings about what the policies lean on and the trace lacks, and about tests on training
-    /// data.
+    /// Warns if a policy depends on data that the trace lacks, or is tested on jobs that it was
+    /// tuned on.
     pub fn warnings(&self, policies: &[Policy]) -> Result<Vec<Message>> {
         let (workload, mut warnings) = (self.workload(), self.warnings.clone());
         for policy in policies.iter().filter(|_| !workload.requests.is_empty()) {
@@ -362,7 +365,7 @@ impl Setup {
                 policy
                     .lacks(&workload)
                     .into_iter()
-                    .map(|lack| leaning(policy, lack)),
+                    .map(|lack| lack_warning(policy, lack)),
             );
             if self.was_tuned_on(policy, &workload)? {
                 let text = format!(
@@ -377,15 +380,15 @@ impl Setup {
     }
 }
 
-/// Refuses names that a fixed width has cut, if the replay goes by them. `has_names_elsewhere` says
-/// that they have to match those of another file.
+/// Fails if names were truncated to a column's width and the replay depends on them.
+/// `has_names_elsewhere` says that the names have to match those in another file.
 fn check_names(read: &ReadSummary, has_names_elsewhere: bool, policies: &[Policy]) -> Result<()> {
     let is_cut = |fields: &[Field]| fields.iter().any(|field| read.cut_fields.contains(field));
-    let goes_by_owners = has_names_elsewhere
+    let needs_names = has_names_elsewhere
         || policies
             .iter()
             .any(|policy| policy.order.needs(Lack::Owners));
-    if goes_by_owners && is_cut(&[Field::User, Field::Au, Field::Partition, Field::Qos]) {
+    if needs_names && is_cut(&[Field::User, Field::Au, Field::Partition, Field::Qos]) {
         let problem = format!(
             "names of users, accounts, partitions or QOS are cut to their column's width, and \
              this replay goes by them; {UNCUT_ADVICE}"
@@ -423,7 +426,8 @@ pub fn check_gaps(
     Ok(())
 }
 
-/// A model that learned on GPUs would rank jobs wrongly by their CPUs.
+/// Fails if the model and the trace count different tokens. A model that learned on GPUs would rank
+/// jobs wrongly by their CPUs.
 fn check_tokens(policy: &Policy, of_trace: Option<TokenKind>) -> Result<()> {
     let of_model = policy
         .source_model()
@@ -441,7 +445,7 @@ fn check_tokens(policy: &Policy, of_trace: Option<TokenKind>) -> Result<()> {
     }
 }
 
-fn leaning(policy: &Policy, lack: Lack) -> Message {
+fn lack_warning(policy: &Policy, lack: Lack) -> Message {
     let (what, settings): (_, &[_]) = match lack {
         Lack::X => (
             "X, which no job has (%s can map it from a QOS or queue)",

@@ -1,4 +1,6 @@
-//! The files that describe a site's scheduler, and how they square with its trace.
+//! Reads the side files, which describe the scheduler that a trace ran under: `slurm.conf`, shares,
+//! QOS, a cluster file and the like. It also checks that they match the trace. `PolicyReader` and
+//! `Setup` use the result.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -27,17 +29,18 @@ pub struct SideFiles {
     /// Set for a site, which is a cluster of nodes or of several pools.
     pub plan: Option<SitePlan>,
     pub queues: Option<Arc<QueueTree>>,
-    /// By the name of the cluster.
+    /// Whether the cluster's name marks it as synthetic.
     pub is_synthetic: bool,
     pub reads: SiteReads,
     queues_read: Option<ReadSummary>,
-    /// The settings whose files only a cluster of nodes has a use for, if there is none.
+    /// The settings that were given but have no effect, because their files need a cluster of
+    /// nodes.
     idle_settings: Vec<&'static str>,
     is_folder: bool,
 }
 
 impl SideFiles {
-    /// Adds the files that it reads to `sources`.
+    /// Reads the side files that the trace's settings name, and adds them to `sources`.
     pub fn read(trace: &TraceFile, sources: &mut Vec<Source>) -> Result<Self> {
         let (paths, mut opened) = (&trace.settings.policy, Vec::new());
         let mut open = |path: &Option<PathBuf>| {
@@ -90,8 +93,8 @@ impl SideFiles {
             },
             is_synthetic: cluster.name.starts_with(SYNTHETIC_PREFIX),
             plan: is_site.then(|| SitePlan {
-                // A cluster file is its author's word on the time of the log, so the record amends
-                // nothing.
+                // A cluster file states what the cluster was like at the time of the log, so the
+                // record does not amend it.
                 recorded: cluster.is_from_file().then(|| cluster.clone()),
                 complete_from: trace.complete_from,
                 cluster,
@@ -105,7 +108,7 @@ impl SideFiles {
         })
     }
 
-    /// The same files, but with this cluster, for jobs that ran on the `recorded` one.
+    /// Returns a copy that simulates `cluster`, for jobs that really ran on the `recorded` cluster.
     pub fn with_cluster(&self, cluster: Arc<ClusterSpec>, recorded: Arc<ClusterSpec>) -> Self {
         let complete_from = self.plan.as_ref().and_then(|plan| plan.complete_from);
         Self {
@@ -126,7 +129,7 @@ impl SideFiles {
             .is_some_and(|plan| plan.cluster.is_from_file())
     }
 
-    /// For work that only a site can have done.
+    /// Returns the site's plan, or an error that tells the user how to supply a site.
     pub fn require_site(&self) -> Result<&SitePlan> {
         let text = "this needs a description of the cluster. Give a folder that `ares collect` wrote, or \
             a dump of sacct with a %s that names nodes, and no %s, %s or %s. For any other log, `ares calibrate` writes a file for %s";
@@ -138,7 +141,7 @@ impl SideFiles {
         })
     }
 
-    /// The cluster's own policy, as the files have it and with nothing changed.
+    /// The real cluster's policy, exactly as the files describe it.
     pub fn own_policy(&self) -> Option<Policy> {
         let multifactor = |name| {
             Policy::new(
@@ -159,7 +162,8 @@ impl SideFiles {
         })
     }
 
-    /// All that there is to say of the files, given the jobs that are replayed.
+    /// Checks the files against the jobs that are replayed, and returns all the warnings and notes
+    /// on them.
     pub fn against(
         &self,
         trace: &Trace,
@@ -182,11 +186,9 @@ impl SideFiles {
                 .as_ref()
                 .filter(|plan| self.is_from_cluster_file() && !plan.cluster.has_dates());
             let last_end = undated.and_then(|plan| {
-                plan.cluster
-                    .outages
-                    .iter()
-                    .map(|outage| outage.until.map_or(i64::MAX, |until| until.0))
-                    .max()
+                let outages = plan.cluster.outages.iter();
+                let ends = outages.map(|outage| outage.until.map_or(i64::MAX, |until| until.0));
+                ends.max()
             });
             if last_end.is_some_and(|end| end < trace.origin) {
                 read.warn(
@@ -229,12 +231,12 @@ impl SideFiles {
         let differs = |is_zoneless: &Option<bool>| {
             is_zoneless.is_some_and(|is_zoneless| is_zoneless != trace.zone.is_none())
         };
-        match self
+        let mismatched = self
             .reads
             .others
             .iter()
-            .find(|(_, is_zoneless)| differs(is_zoneless))
-        {
+            .find(|(_, is_zoneless)| differs(is_zoneless));
+        match mismatched {
             Some((read, _)) if self.is_from_cluster_file() && !trace.requests.is_empty() => {
                 Err(Error::in_file(
                     &read.file,
@@ -304,12 +306,13 @@ impl SideFiles {
         }
     }
 
-    /// Warns of each file that none of the policies has a use for.
+    /// Warns of each file that none of the policies uses.
     pub fn unused(&self, policies: &[Policy]) -> Vec<Message> {
         let weighs = |weight: fn(&SlurmWeights) -> u32| {
-            policies
-                .iter()
-                .any(|policy| matches!(&policy.order, OrderKind::Multifactor(site, _) if weight(&site.weights) > 0))
+            policies.iter().any(|policy| match &policy.order {
+                OrderKind::Multifactor(site, _) => weight(&site.weights) > 0,
+                _ => false,
+            })
         };
         let any = |test: fn(&Policy) -> bool| policies.iter().any(test);
         let uses_shares = weighs(|weights| weights.fairshare)
@@ -338,12 +341,13 @@ impl SideFiles {
                 "`capacity`, or limits=queues",
             ),
         ];
-        // A site's files hold its limits too, and those of a folder were not asked for one by one.
-        let is_own =
+        // These files get no warning on a site, where they also hold limits, or in a folder, where
+        // the user did not name them.
+        let is_exempt =
             |setting| setting != "capacity-conf" && (self.is_folder || self.plan.is_some());
-        let unused = files
-            .into_iter()
-            .filter(|(read, is_used, setting, _)| read.is_some() && !is_used && !is_own(*setting));
+        let unused = files.into_iter().filter(|(read, is_used, setting, _)| {
+            read.is_some() && !is_used && !is_exempt(*setting)
+        });
         let of_nodes = self.idle_settings.iter().map(|&setting| {
             (
                 setting,
@@ -364,7 +368,8 @@ impl SideFiles {
     }
 }
 
-/// A cluster file describes the whole cluster, so it goes with no other description.
+/// Reads a cluster file. It describes the whole cluster, so any other description of the cluster is
+/// an error.
 fn read_cluster_file(file: &Source, trace: &TraceFile) -> Result<(ClusterSpec, SiteReads)> {
     let (size, paths) = (&trace.settings.cluster, &trace.settings.policy);
     let others = [

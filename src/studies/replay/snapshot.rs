@@ -1,4 +1,5 @@
-//! Queue states taken from a replay, as rows of inputs.
+//! Captures waiting jobs during a replay, as rows of model inputs. `round_at` takes the whole queue
+//! of one round, and `sample` takes a sample from all rounds for labelling or training.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -19,7 +20,7 @@ use crate::core::replay::Replay;
 use crate::core::workload::Texts;
 use crate::core::workload::time::{MINUTE, Millis};
 
-/// A job, and its inputs in one round.
+/// A job's position in the workload, and its inputs in one round.
 type Row = (usize, Vec<f64>);
 
 fn row_of(job: &Job, state: &State, reader: &mut InputReader) -> Row {
@@ -31,7 +32,7 @@ fn row_of(job: &Job, state: &State, reader: &mut InputReader) -> Row {
 
 /// Waiting jobs as a model would have seen them.
 pub struct QueueStates {
-    /// Positions in the workload.
+    /// The position in the workload of each row's job.
     pub jobs: Vec<usize>,
     pub inputs: Array2<f64>,
 }
@@ -45,10 +46,11 @@ impl QueueStates {
         ids
     }
 
-    /// The ids for a table of labels, which has nothing else by which to say that it is synthetic.
+    /// The ids for a table of labels. Those of a synthetic trace get a prefix, because the table
+    /// has no other way to say that it is synthetic.
     pub fn marked_ids(&self, setup: &Setup) -> Texts {
-        let (own, mut marked) = (self.ids(setup), Texts::default());
-        for id in (0..own.len()).map(|job| own.get(job)) {
+        let (ids, mut marked) = (self.ids(setup), Texts::default());
+        for id in (0..ids.len()).map(|job| ids.get(job)) {
             let mark = if setup.is_synthetic && !id.starts_with(SYNTHETIC_PREFIX) {
                 SYNTHETIC_PREFIX
             } else {
@@ -59,8 +61,8 @@ impl QueueStates {
         marked
     }
 
-    /// Gives every so many rows a wait that is drawn from up to `longest_s`. Trees learn nothing of
-    /// waits that no row has.
+    /// Gives one row in `every` a random wait of up to `longest_s` seconds. Trees learn nothing
+    /// about waits that no row has.
     pub fn redraw_waits(&mut self, every: usize, longest_s: f64, seed: u64) {
         let mut random = ChaCha8Rng::seed_from_u64(seed);
         for wait in self
@@ -74,9 +76,9 @@ impl QueueStates {
         }
     }
 
-    /// Gives every third row another declared importance and SLA, with each value that occurs as
-    /// likely as another. A rare group, such as jobs with an SLA and no X, would otherwise get too few
-    /// rows for trees to learn its effect.
+    /// Gives every third row a random declared importance and SLA, where all the values that occur
+    /// are equally likely. A rare group, such as jobs with an SLA and no X, would otherwise have
+    /// too few rows for trees to learn its effect.
     pub fn even_out_groups(&mut self, seed: u64) {
         let [x, y, sla] = [Input::X, Input::Y, Input::Sla].map(|input| input as usize);
         let mut levels = BTreeMap::new();
@@ -110,6 +112,7 @@ impl QueueStates {
     }
 }
 
+/// Captures the first round at or after `from` in which at least two jobs wait.
 struct OneRound {
     from: Millis,
     reader: InputReader,
@@ -146,8 +149,8 @@ impl Sink for OneRound {
     }
 }
 
-/// The time, the load and the ranked queue of the first round at or after `time` that has jobs to
-/// compare.
+/// Returns the time, the load and the ranked queue of the first round at or after `time` in which
+/// at least two jobs wait.
 pub fn round_at(
     replay: &Replay,
     time: Millis,
@@ -172,20 +175,21 @@ pub fn round_at(
     Ok((at, load, QueueStates::of(rows, Input::COUNT + extras.len())))
 }
 
-/// Keeps a random sample for each band of waiting time and importance, since long waits are rare
-/// and matter most.
+/// Keeps a separate random sample for each band of waiting time and importance, because long waits
+/// are rare and matter most.
 struct Sampler {
-    /// The jobs of the window. Those after it may be the ones on which a model is tested.
+    /// The jobs of the window. Later jobs are never sampled, since a model may be tested on them.
     counted: Range<usize>,
     wanted: usize,
     reader: InputReader,
     random: ChaCha8Rng,
-    /// For each band, how many states it has been offered, and those that it holds.
+    /// For each band, the number of rows seen so far and the rows that are kept.
     bands: Vec<(u64, Vec<Row>)>,
 }
 
 impl Sink for Sampler {
-    /// Long queues are looked at less often, so that the work stays in proportion to the rounds.
+    /// Long queues are sampled less often, so that the work stays proportional to the number of
+    /// rounds.
     fn wants_reasons(&mut self, _: Millis, queue_length: usize) -> bool {
         self.random.random_range(0..queue_length as u64) < 200
     }
@@ -202,7 +206,8 @@ impl Sink for Sampler {
             let mut row = || row_of(job, state, &mut self.reader);
             if kept.len() < self.wanted {
                 kept.push(row());
-                // Any first few of a band must be a fair sample of it.
+                // Shuffle the new row in, because every prefix of a band must be a fair sample of
+                // the band.
                 let (last, other) = (
                     kept.len() - 1,
                     self.random.random_range(0..kept.len() as u64) as usize,
@@ -217,7 +222,7 @@ impl Sink for Sampler {
     }
 }
 
-/// At most `wanted` states of waiting jobs, spread evenly over short and long waits.
+/// Samples at most `wanted` states of waiting jobs, spread evenly over short and long waits.
 pub fn sample(replay: &Replay, wanted: usize, extras: &[Extra], seed: u64) -> Result<QueueStates> {
     let mut sampler = Sampler {
         counted: replay.workload.counted(),
@@ -241,8 +246,8 @@ pub fn sample(replay: &Replay, wanted: usize, extras: &[Extra], seed: u64) -> Re
     ))
 }
 
-/// The same with some far longer waits, since a model must go on aging jobs on a day that is busier
-/// than those sampled.
+/// Samples like `sample`, but gives some rows much longer waits. A model must keep aging jobs on a
+/// day that is busier than the sampled days.
 pub fn sample_to_label(replay: &Replay, wanted: usize, seed: u64) -> Result<QueueStates> {
     let mut states = sample(replay, wanted, &[], seed)?;
     states.redraw_waits(4, 4.0 * states.longest_wait_s(), seed);

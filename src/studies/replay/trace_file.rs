@@ -1,4 +1,5 @@
-//! What stands where a trace is asked for: a file, a folder of logs, or the folder of a site.
+//! Opens the path that a user gives as a trace, which can be a file, a folder of logs or the folder
+//! of a site. The resulting `TraceFile` is the input of `Setup` and `PolicyReader`.
 
 use std::path::{Path, PathBuf};
 
@@ -12,24 +13,26 @@ use crate::edges::slurm::folder;
 use crate::edges::table::settings::Format;
 use crate::edges::table::{Source, Table, open_folder};
 
-/// The jobs' file, and the settings with a site's own files filled in.
+/// The file of jobs and the replay's settings. For a site's folder, the settings also name the
+/// other files in that folder.
 #[derive(Clone)]
 pub struct TraceFile {
     pub source: Source,
     pub settings: ReplaySettings,
     pub is_folder: bool,
-    /// Whether it is replayed on nodes, provided that its `slurm.conf` names any.
+    /// Whether the trace is replayed on nodes, provided that its `slurm.conf` names any.
     pub wants_nodes: bool,
-    /// The time from which a site's dump has every job, if the site says.
+    /// The time from which a site's dump contains every job, if the site's folder states it.
     pub complete_from: Option<Millis>,
-    /// The file that says so.
+    /// The file that `complete_from` was read from.
     pub since_file: Option<Source>,
-    /// The output of `sshare` from the time of a site's dump, if its shares come from another file.
+    /// The output of `sshare` at the time of a site's dump. It is only set if the shares come from
+    /// another file.
     pub usage_file: Option<PathBuf>,
     pub node_lists_file: Option<PathBuf>,
     /// Tables in memory, which the settings name in place of files.
     pub given: Vec<Source>,
-    /// The seed of everything random in its replays.
+    /// The seed for all random choices in the replays of this trace.
     pub seed: u64,
 }
 
@@ -38,7 +41,7 @@ impl TraceFile {
         Self::open_in(path, path, settings)
     }
 
-    /// What a folder at `path` lacks is taken from the folder `site`.
+    /// Opens `path`. If it is a folder, any file that it lacks is taken from the folder `site`.
     pub fn open_in(path: &Path, site: &Path, settings: &ReplaySettings) -> Result<Self> {
         if !path.is_dir() {
             return Self::of(Source::open(path)?, settings);
@@ -101,7 +104,7 @@ impl TraceFile {
             .reservations
             .take()
             .or_else(|| find(folder::RESERVATIONS).filter(|_| !is_pool));
-        // The usage in another folder would be that of another time.
+        // Usage from another folder would describe a different time than the dump of jobs.
         let is_usable = |file: &PathBuf| files.shares.is_none() && file.parent() == jobs.parent();
         let usage_file = find(folder::SHARES).filter(is_usable);
         Ok(Self {
@@ -111,8 +114,8 @@ impl TraceFile {
         })
     }
 
-    /// For work that only a plain pool can do. Of the facts in the record, only the size then
-    /// applies.
+    /// Prepares the trace for work that needs a plain pool. Of the facts in the record, only the
+    /// cluster's size then applies.
     pub fn keep_to_plain_pool(&mut self) {
         let facts = &mut self.settings.cluster.facts;
         if *facts == FactUse::All {

@@ -1,10 +1,10 @@
-//! The trace's own words for its capacity and its owners.
+//! Chooses the words that reports use for a trace's tokens and AUs, such as "GPU" and "account".
 
 use crate::core::workload::TokenKind;
 use crate::edges::table::field::folded;
 use crate::edges::table::{Field, Table};
 
-/// Each takes an `s` in the plural.
+/// The words for a token and an AU. Each forms its plural with an `s`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Vocabulary {
     pub token: &'static str,

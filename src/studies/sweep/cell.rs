@@ -1,4 +1,5 @@
-//! One replay of a sweep, and what is stored for it.
+//! Runs one cell of a sweep, which is the replay of one policy on one trace, capacity, window and
+//! round. It also defines the result that is stored for the cell.
 
 use super::Wording;
 use super::cluster::{Cluster, first_replayed};
@@ -19,16 +20,17 @@ pub struct Cell {
     pub trace: String,
     pub window: String,
     pub policy: String,
-    /// Which trace and capacity it belongs to, and which of that trace's policies it runs.
+    /// The position of the cell's trace and capacity in the sweep's `clusters`.
     pub(super) cluster: usize,
+    /// The position of the cell's policy among that cluster's policies.
     pub(super) policy_number: usize,
-    /// The position of the cell that it is set against: the first policy that is replayed, in the
-    /// same place.
+    /// The position of the baseline's cell, which runs the first simulated policy with otherwise
+    /// the same settings.
     pub(super) baseline: Option<usize>,
-    /// Set if there is anything to compare.
+    /// Set if the sweep has at least two simulated policies to compare.
     pub(super) repeats: Option<Repeats>,
     pub(super) settings: WindowSettings,
-    /// With the seed that draws its windows.
+    /// The settings for sampling windows and the seed that draws them, if the sweep samples.
     pub sample: Option<(SampleSettings, u64)>,
     pub(super) description: String,
 }
@@ -38,16 +40,16 @@ pub struct Cell {
 pub struct CellResult {
     pub capacity: u32,
     pub round: Span,
-    /// As in the JSON of `replay`.
+    /// This field and `run` have the same form as in the JSON of `replay`.
     pub read: serde_json::Value,
     pub run: serde_json::Value,
     #[serde(default)]
     pub warnings: Vec<String>,
-    /// For the cells of the first policy at the trace's own capacity.
+    /// Only set for the baseline's cells at the trace's original capacity.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fidelity: Option<Fidelity>,
-    /// For the cells of the first policy at any capacity: whether the replay is far from the
-    /// record.
+    /// Whether the replay is far from the record. It is set for the baseline's cells at any
+    /// capacity.
     #[serde(default)]
     pub is_far: bool,
     /// Empty unless the sweep samples windows or compares policies.
@@ -60,7 +62,7 @@ pub struct CellResult {
 impl Cell {
     pub(super) fn run(
         &self,
-        (setup, own): &(Setup, Option<Policy>),
+        (setup, configured_policy): &(Setup, Option<Policy>),
         policy: &Policy,
         cluster: &Cluster,
         word: Wording,
@@ -69,7 +71,10 @@ impl Cell {
         let workload = setup.trace.workload(&window);
         let baseline = first_replayed(&cluster.policies).map(|(_, baseline)| baseline);
         let is_baseline = baseline.is_some_and(|baseline| baseline.name == policy.name);
-        let real_policy = own.as_ref().or(baseline).filter(|_| is_baseline);
+        let real_policy = configured_policy
+            .as_ref()
+            .or(baseline)
+            .filter(|_| is_baseline);
         let with_fidelity = |result: CellResult, fidelity: Option<Fidelity>| CellResult {
             is_far: fidelity.as_ref().is_some_and(Fidelity::is_far),
             fidelity: fidelity.filter(|_| cluster.is_as_recorded),
@@ -89,27 +94,21 @@ impl Cell {
         };
         let worded = |warning| word(Error::unsuitable(warning));
         if let Some((sample, seed)) = &self.sample {
-            let sampling = sample.draw(
-                setup,
-                &window,
-                self.settings.warmup.map_or(0, |span| span.0),
-                *seed,
-            )?;
+            let warmup = self.settings.warmup.map_or(0, |span| span.0);
+            let sampling = sample.draw(setup, &window, warmup, *seed)?;
             let run = sampling.run(policy, rules, false)?;
-            result
-                .warnings
-                .extend(run.warnings.into_iter().chain(sampling.doubt()).map(worded));
+            result.warnings.extend(
+                run.warnings
+                    .into_iter()
+                    .chain(sampling.overlap_warning())
+                    .map(worded),
+            );
             let fidelity = real_policy
                 .filter(|_| self.repeats.is_some())
                 .map_or(Ok(None), fidelity_of)?;
-            return Ok(with_fidelity(
-                CellResult {
-                    run: run.json,
-                    evidence: run.evidence,
-                    ..result
-                },
-                fidelity,
-            ));
+            result.run = run.json;
+            result.evidence = run.evidence;
+            return Ok(with_fidelity(result, fidelity));
         }
         let opening = baseline.map_or(Ok(None), |baseline| {
             Opening::of(&Replay::new(workload, baseline, rules))
@@ -122,18 +121,15 @@ impl Cell {
                 .without_groups();
         }
         let fidelity = match real_policy {
-            Some(_) if own.is_none() => Fidelity::of(&policy.name, &workload, &run.schedule),
+            Some(_) if configured_policy.is_none() => {
+                Fidelity::of(&policy.name, &workload, &run.schedule)
+            }
             _ => real_policy.map_or(Ok(None), fidelity_of)?,
         };
         result
             .warnings
             .extend(run.warnings().into_iter().map(worded));
-        Ok(with_fidelity(
-            CellResult {
-                run: serde_json::json!(run),
-                ..result
-            },
-            fidelity,
-        ))
+        result.run = serde_json::json!(run);
+        Ok(with_fidelity(result, fidelity))
     }
 }

@@ -1,18 +1,20 @@
-//! A trace at one capacity, which the cells of a sweep share.
+//! Represents one trace at one capacity. The cells of a sweep that have both in common share a
+//! single load of the trace.
 
 use crate::core::error::{Result, quoted};
 use crate::core::policy::Policy;
 use crate::edges::settings_file::Section;
 use crate::studies::replay::{Setup, SideFiles, TraceFile, WindowSettings};
 
-/// A policy that cannot be read fails its own cells only.
+/// A policy, or the reason why it cannot be read. Such a failure only affects the cells of that
+/// policy.
 pub(super) type ReadPolicy = Result<Policy, String>;
 
-/// A trace at one capacity: the cells that can share one reading of it.
+/// A trace at one capacity, with the policies to replay on it.
 pub(super) struct Cluster {
-    /// A file that is missing is reported by the cells that need it.
+    /// The trace, or the reason why it cannot be opened. The cells that need it report that reason.
     pub(super) trace: Result<TraceFile, String>,
-    /// A share of the trace's own capacity.
+    /// The capacity as a share of the trace's original capacity, if it was given as a percentage.
     pub(super) share: Option<f64>,
     pub(super) is_as_recorded: bool,
     pub(super) policies: Vec<ReadPolicy>,
@@ -48,14 +50,11 @@ impl Cluster {
             };
             match text.strip_suffix('%') {
                 Some(percent) => {
-                    share = Some(
-                        percent
-                            .parse::<f64>()
-                            .ok()
-                            .filter(|percent| percent.is_normal() && *percent > 0.0)
-                            .ok_or_else(bad)?
-                            / 100.0,
-                    )
+                    let percent = percent
+                        .parse::<f64>()
+                        .ok()
+                        .filter(|percent| percent.is_normal() && *percent > 0.0);
+                    share = Some(percent.ok_or_else(bad)? / 100.0);
                 }
                 None => tokens = Some(text.parse().map_err(|_| bad())?),
             }
@@ -81,7 +80,8 @@ impl Cluster {
         })
     }
 
-    /// With Slurm's own policy, if there is a `slurm.conf`.
+    /// Loads the trace at this capacity. It also returns the real cluster's policy, if the side
+    /// files describe one.
     pub(super) fn load(&self, trace: &TraceFile) -> Result<(Setup, Option<Policy>)> {
         let (side, policies) = (
             SideFiles::read(trace, &mut Vec::new())?,

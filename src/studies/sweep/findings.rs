@@ -1,4 +1,5 @@
-//! What the cells of a sweep come to, taken together.
+//! Summarizes the finished cells of a sweep for its report: the metrics of each cell, and a tally
+//! of each policy's verdicts.
 
 use std::collections::BTreeSet;
 
@@ -8,7 +9,7 @@ use crate::studies::replay::fidelity::Fidelity;
 use crate::studies::verdict::metrics::{LONGEST_DELAY, MEAN_DELAY};
 use crate::studies::verdict::{Advice, Change, Direction, Evidence, Judgement, Objection, Verdict};
 
-/// The figures of a sweep's table, and where each is in a run's JSON.
+/// The metrics in a sweep's table, each with its JSON pointer into a run.
 pub const METRICS: [(&str, &str); 14] = [
     ("jobs", "/delay_min/jobs"),
     ("rejected", "/rejected"),
@@ -35,26 +36,27 @@ pub const METRICS: [(&str, &str); 14] = [
     ("yields", "/yields"),
 ];
 
-/// What is held in memory for each cell.
+/// The part of a cell's result that is kept in memory.
 #[derive(Debug, Clone)]
 pub struct CellMetrics {
     pub capacity: u32,
     pub round: Span,
     pub values: [Option<f64>; METRICS.len()],
     pub evidence: Evidence,
-    /// Against the first policy in the same place.
+    /// The comparison with the baseline's cell for the same trace, capacity, window and round.
     pub judgement: Option<Judgement>,
     pub fidelity: Option<Fidelity>,
     pub is_synthetic: bool,
 }
 
 impl CellMetrics {
-    /// The figure in the column of that name.
+    /// The value of the metric with this column name.
     pub fn get(&self, name: &str) -> Option<f64> {
         self.values[METRICS.iter().position(|(known, _)| *known == name)?]
     }
 }
 
+/// A finished cell with its metrics.
 pub type Done<'s> = (&'s Cell, CellMetrics);
 
 pub fn metric((_, result): &Done, name: &str) -> Option<f64> {
@@ -65,7 +67,7 @@ pub fn mean_delay(done: &Done) -> f64 {
     metric(done, "mean_delay_min").unwrap_or(f64::NAN)
 }
 
-/// The cells that have the same `key`, in the order of the grid.
+/// Groups the cells by `key`, keeping the order of the grid.
 pub fn grouped<'d, 's, K: Eq + std::hash::Hash>(
     cells: impl IntoIterator<Item = &'d Done<'s>>,
     key: impl Fn(&'d Done<'s>) -> K,
@@ -79,10 +81,10 @@ pub fn grouped<'d, 's, K: Eq + std::hash::Hash>(
     groups
 }
 
-/// The least capacity among the `cells` at which the mean delay is no longer than in `reference`,
-/// over the whole interval.
+/// The smallest capacity among the `cells` at which the mean delay is no longer than in
+/// `reference`, even at the upper end of the interval.
 pub fn fewest_tokens_to_match(reference: &Done, cells: &[&Done]) -> Option<u32> {
-    // A smaller cluster that cannot take the widest jobs is no fair match.
+    // A smaller cluster that cannot run the widest jobs does not count as a match.
     let matches = |done: &&&Done| {
         let change = Change::of_metric(&reference.1.evidence, &done.1.evidence, MEAN_DELAY);
         change.is_some_and(|change| change.interval[1] <= 0.0)
@@ -98,11 +100,12 @@ pub fn fewest_tokens_to_match(reference: &Done, cells: &[&Done]) -> Option<u32> 
 /// The verdicts of one policy in all its cells.
 pub struct Tally<'d> {
     pub policy: &'d str,
-    /// In the order of [`Verdict::ALL`].
+    /// The number of cells with each verdict, in the order of [`Verdict::ALL`].
     pub verdicts: [usize; 4],
-    /// Of the mean delay and of the longest, in each cell.
+    /// The relative changes in the mean delay and in the longest delay, with one value for each
+    /// cell.
     pub changes: [Vec<f64>; 2],
-    /// The other figures that are clearly worse in some cell.
+    /// The other metrics that are clearly worse in at least one cell.
     pub other_losses: BTreeSet<usize>,
     /// The first reason for which the advice was withheld in a cell.
     objection: Option<&'d Objection>,
@@ -120,15 +123,18 @@ impl<'d> Tally<'d> {
             policy: &cells[0].0.policy,
             objection: judgements().find_map(|judgement| judgement.withheld.as_ref()),
             other_losses: judgements()
-                .flat_map(|own| own.main_changes(Direction::Worse))
+                .flat_map(|judgement| judgement.main_changes(Direction::Worse))
                 .map(|(metric, _)| metric)
                 .filter(|&metric| metric > LONGEST_DELAY)
                 .collect(),
-            verdicts: Verdict::ALL
-                .map(|verdict| judgements().filter(|own| own.verdict == verdict).count()),
+            verdicts: Verdict::ALL.map(|verdict| {
+                judgements()
+                    .filter(|judgement| judgement.verdict == verdict)
+                    .count()
+            }),
             changes: [MEAN_DELAY, LONGEST_DELAY].map(|metric| {
                 judgements()
-                    .filter_map(|own| Some(own.changes[metric]?.share()))
+                    .filter_map(|judgement| Some(judgement.changes[metric]?.share()))
                     .collect()
             }),
         })
@@ -142,7 +148,7 @@ impl<'d> Tally<'d> {
         self.objection.filter(|_| self.verdict() == Verdict::Better)
     }
 
-    /// It is better if it gains somewhere and loses nowhere.
+    /// The overall verdict. A policy is better if it gains in some cell and loses in none.
     pub fn verdict(&self) -> Verdict {
         let [better, mixed, _, worse] = self.verdicts;
         Verdict::of(better + mixed > 0, worse + mixed > 0)

@@ -1,4 +1,9 @@
-//! A grid of replays, each with its result in a store.
+//! Runs a sweep, which is a grid of replays over traces, capacities, windows, rounds and policies.
+//! Each result is stored under a hash of its inputs, so a sweep can be resumed or spread over a job
+//! array.
+//!
+//! `cell` runs one replay, `cluster` loads a trace for the cells that share it, and `findings`
+//! summarizes the results.
 
 mod cell;
 mod cluster;
@@ -26,7 +31,7 @@ use crate::studies::replay::sampling::SampleSettings;
 use crate::studies::replay::{PolicyReader, ReplaySettings, TraceFile};
 use crate::studies::verdict::Judgement;
 
-/// What a sweep's store holds by now.
+/// The results that a sweep's store holds so far.
 #[derive(Default)]
 pub struct Results<'s> {
     pub done: Vec<Done<'s>>,
@@ -34,7 +39,7 @@ pub struct Results<'s> {
     pub warnings: BTreeSet<String>,
 }
 
-/// Turns the failure of a cell into the words that are stored for it.
+/// Turns a cell's error or warning into the text that is stored for it.
 pub type Wording = fn(Error) -> String;
 
 pub struct Sweep {
@@ -48,7 +53,8 @@ pub struct Sweep {
     word: Wording,
 }
 
-/// The values of one axis of the grid; an axis that is not given has one, the default.
+/// The values of one axis of the grid. An axis that is not given has the single value `None`, which
+/// means the default.
 fn axis(values: Vec<String>) -> Vec<Option<String>> {
     if values.is_empty() {
         vec![None]
@@ -58,7 +64,8 @@ fn axis(values: Vec<String>) -> Vec<Option<String>> {
 }
 
 impl Sweep {
-    /// What `sample` sets overrules the file.
+    /// Reads a sweep file and builds its grid. The settings in `sample` take precedence over those
+    /// in the file.
     pub fn read(
         path: &Path,
         store: Option<&Path>,
@@ -157,7 +164,7 @@ impl Sweep {
                         .into(),
                 );
             }
-            // Capacities are those of the pool.
+            // A capacity is the size of a pool, so a sweep over capacities cannot simulate nodes.
             let mut file = TraceFile::open(&top.folder.join(&name), &settings).map_err(word);
             if let Ok(file) = &mut file {
                 file.wants_nodes &= capacities == [None];
@@ -183,8 +190,8 @@ impl Sweep {
                     .warnings
                     .extend(others.filter_map(|policy| unsplit_gain(baseline, policy)));
             }
-            // A later window starts from the state that this policy leaves, so every result depends
-            // on it.
+            // A later window starts from the state that the baseline leaves, so the keys of that
+            // window's cells include the baseline.
             let opener =
                 first_replayed(&read_policies).map(|(at, _)| (&policies[at], &contents[at]));
             for capacity in &capacities {
@@ -213,22 +220,28 @@ impl Sweep {
                     for (policy_number, (policy, contents)) in
                         policies.iter().zip(&contents).enumerate()
                     {
+                        let is_baseline = first_replayed(&read_policies)
+                            .is_some_and(|(at, _)| at == policy_number);
+                        let sample_text = sample
+                            .as_ref()
+                            .map(|sample| serde_json::json!(sample).to_string())
+                            .unwrap_or_default();
                         let inputs = format!(
                             "{}\n{contents}\n{policy}\n{capacity:?}\n{seed} {repeats:?} {:?} \
                              {}\n{}{}",
                             env!("CARGO_PKG_VERSION"),
                             opener.filter(|_| settings.from.is_some()),
-                            first_replayed(&read_policies)
-                                .is_some_and(|(at, _)| at == policy_number),
+                            is_baseline,
                             serde_json::json!(of_cell),
-                            sample
-                                .as_ref()
-                                .map(|sample| serde_json::json!(sample).to_string())
-                                .unwrap_or_default()
+                            sample_text
                         );
                         let [capacity, round] =
                             [capacity.clone(), round.map(|round| round.to_string())]
                                 .map(|value| value.unwrap_or("default".into()));
+                        let baseline = replayed
+                            .first()
+                            .filter(|&&first| first < policy_number && is_replayed(&policy_number))
+                            .map(|first| first_cell + first);
                         sweep.cells.push(Cell {
                             key: sha256_hex(inputs.as_bytes()).unwrap_or_default(),
                             description: format!(
@@ -239,17 +252,12 @@ impl Sweep {
                             window: window.clone(),
                             policy: read_policies[policy_number]
                                 .as_ref()
-                                .map_or(policy, |own| &own.name)
+                                .map_or(policy, |read| &read.name)
                                 .clone(),
                             sample: sample.clone(),
                             cluster: sweep.clusters.len() - 1,
                             policy_number,
-                            baseline: replayed
-                                .first()
-                                .filter(|&&first| {
-                                    first < policy_number && is_replayed(&policy_number)
-                                })
-                                .map(|first| first_cell + first),
+                            baseline,
                             repeats,
                             settings: settings.clone(),
                         });
@@ -260,7 +268,8 @@ impl Sweep {
         Ok(sweep)
     }
 
-    /// The policies for one trace, each with the checksums of all the files that its cells read.
+    /// Reads the policies for one trace. For each policy, it also returns a text with the checksums
+    /// of all the files that the policy's cells read.
     fn read_inputs(
         &mut self,
         folder: &Path,
@@ -283,11 +292,8 @@ impl Sweep {
             .as_deref()
             .and_then(|path| Source::open(path).ok());
         let files: Vec<Source> = [trace.source.clone()].into_iter().chain(quotas).collect();
-        let shared = Source::checksums(&files)?
-            + &trace
-                .complete_from
-                .map(|time| format!(" from {time}"))
-                .unwrap_or_default();
+        let complete_from = trace.complete_from.map(|time| format!(" from {time}"));
+        let shared = Source::checksums(&files)? + &complete_from.unwrap_or_default();
         self.sources.extend(files);
         let (mut policies, mut contents) = (Vec::new(), Vec::new());
         for text in texts {
@@ -312,13 +318,13 @@ impl Sweep {
     }
 
     pub fn results(&self) -> Results<'_> {
-        let (mut results, mut places) = (
-            Results {
-                warnings: self.warnings.clone(),
-                ..Results::default()
-            },
-            Vec::new(),
-        );
+        let mut results = Results {
+            warnings: self.warnings.clone(),
+            ..Results::default()
+        };
+        // For each cell so far that has a result, this holds its position in `results.done` and its
+        // `is_far`.
+        let mut places = Vec::new();
         for cell in &self.cells {
             let Some(CellResult {
                 capacity,
@@ -361,12 +367,12 @@ impl Sweep {
         results
     }
 
-    /// The cell, and why it has no result.
+    /// Describes the cell and says why it has no result.
     fn failure(&self, cell: &Cell) -> String {
         format!("{}: {}", cell.description, self.store.failure(&cell.key))
     }
 
-    /// Makes the store, and returns the cells that are still to be run, with their old failures
+    /// Creates the store, and returns the cells that have no result yet. Their earlier failures are
     /// cleared.
     pub fn pending(&self) -> Result<Vec<&Cell>> {
         self.store.create()?;
@@ -381,7 +387,7 @@ impl Sweep {
         Ok(pending)
     }
 
-    /// Runs the cells with these keys that have no result yet, and fails if one of them does.
+    /// Runs the cells with these keys that have no result yet, and fails if any of them fails.
     pub fn run_keys(&self, keys: &[String]) -> Result<()> {
         let changed = || {
             Error::Unsuitable(

@@ -1,4 +1,5 @@
-//! Whether a gain in the simulation is a reason to change the real cluster.
+//! Turns a verdict into the advice to adopt a policy or to keep the baseline. A policy that is
+//! better in the simulation is still not recommended if there is an `Objection` to it.
 
 use serde::{Deserialize, Serialize};
 
@@ -25,7 +26,7 @@ impl Advice {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Objection {
     pub cause: String,
-    /// What would settle it.
+    /// What the user can do to resolve the objection.
     remedy: String,
 }
 
@@ -37,7 +38,7 @@ impl Objection {
         }
     }
 
-    /// Set if the policy uses something that a real scheduler cannot know.
+    /// Returns an objection if the policy uses something that a real scheduler cannot know.
     pub fn to_knowledge_of(replay: &Replay) -> Option<Self> {
         if replay.policy.is_oracle {
             let cause = "the policy is given the true run times, which no real scheduler knows";

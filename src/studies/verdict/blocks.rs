@@ -1,9 +1,9 @@
-//! A long replay, cut into blocks of time.
+//! Cuts a long replay into blocks of time, from which `change` computes the intervals of a verdict.
 //!
-//! Whether a gain will hold next month depends on how much it varies from one week to the next. So
-//! the blocks are resampled, with the same draws for both policies. Congestion lasts longer than a
-//! block, so they are drawn in runs of neighbours. This is the circular block bootstrap of Politis
-//! and Romano (1992).
+//! Whether a gain will hold next month depends on how much it varies from one week to the next. The
+//! blocks are therefore resampled, with the same draws for both policies. Congestion lasts longer
+//! than a block, so neighbouring blocks are drawn together. This is the circular block bootstrap of
+//! Politis and Romano (1992).
 
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -17,15 +17,15 @@ use crate::core::stats::ratio;
 use crate::core::workload::Workload;
 use crate::core::workload::time::{DAY, Millis, WEEK, seconds};
 
-/// The lengths of a block, each with the fewest blocks that it takes. Days depend on each other
-/// more than weeks do.
+/// The possible lengths of a block, each with the minimum number of blocks. Days need more blocks,
+/// because they depend on each other more than weeks do.
 const LENGTHS: [(Millis, usize); 2] = [(WEEK, 8), (DAY, 14)];
-/// A longer trace gets blocks of several weeks.
+/// A trace that would have more blocks than this gets longer blocks instead.
 const MOST_BLOCKS: Millis = 56;
-/// A block only counts towards the fewest if it has this many jobs.
+/// A block only counts towards the minimum number if it has at least this many jobs.
 const FEWEST_JOBS: usize = 20;
 const RESAMPLES: usize = 1000;
-/// Each bin of a histogram of delays ends at this many times the end of the one before.
+/// The ratio between the upper ends of two neighbouring bins in a histogram of delays.
 const BIN_RATIO: f64 = 1.05;
 
 /// How a window is cut. It depends on the submissions alone, so it is the same for every policy.
@@ -38,7 +38,7 @@ pub struct Cut {
 }
 
 impl Cut {
-    /// `None` if the window is too short for blocks.
+    /// Returns `None` if the window has too few blocks with enough jobs.
     pub fn of(workload: &Workload) -> Option<Self> {
         let span = workload.span();
         LENGTHS.into_iter().find_map(|(unit, fewest)| {
@@ -52,11 +52,13 @@ impl Cut {
             for job in workload.measured() {
                 jobs[cut.block_at(workload, workload.requests[job].submit)] += 1;
             }
-            (jobs.iter().filter(|&&jobs| jobs >= FEWEST_JOBS).count() >= fewest).then_some(cut)
+            let full_blocks = jobs.iter().filter(|&&jobs| jobs >= FEWEST_JOBS).count();
+            (full_blocks >= fewest).then_some(cut)
         })
     }
 
-    /// If a trial has moved the submissions closer together, the blocks shrink with them.
+    /// The index of the block that contains `time`. If a trial has moved the submissions closer
+    /// together, the blocks shrink with them.
     fn block_at(self, workload: &Workload, time: Millis) -> usize {
         let stretch = self.span as f64 / workload.span().max(1) as f64;
         let block = (time - workload.origin()) as f64 * stretch / self.length as f64;
@@ -84,13 +86,13 @@ impl Cut {
     }
 }
 
-/// The figures of the jobs that were submitted in one block.
+/// The metrics of the jobs that were submitted in one block.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Block {
     pub sample: Sample,
-    /// For each figure that is a mean, the number of jobs that it covers.
+    /// For each metric that is a mean, the number of jobs that it covers.
     jobs: Vec<usize>,
-    /// The number of delays in each bin or below it.
+    /// A cumulative histogram: for each bin, the number of delays in that bin or a lower one.
     delays_up_to: Vec<u32>,
 }
 
@@ -116,7 +118,7 @@ impl Block {
     }
 }
 
-/// The figure over these blocks, of which some may be drawn several times.
+/// Computes a metric over all these blocks together. A block may appear more than once.
 pub fn pooled(blocks: &[&Block], metric: usize) -> Option<f64> {
     let values = blocks.iter().filter_map(|block| block.sample.value(metric));
     match METRICS[metric].pooling {
@@ -140,6 +142,7 @@ pub fn mean_of_groups(groups: impl Iterator<Item = (usize, f64)>) -> Option<f64>
     ratio(total, jobs as f64)
 }
 
+/// Estimates a percentile of the delays, in minutes, from the histograms of the blocks.
 fn percentile_min(blocks: &[&Block], percent: usize) -> Option<f64> {
     let up_to = |bin: usize| -> f64 {
         let counts = blocks
@@ -169,8 +172,8 @@ fn percentile_min(blocks: &[&Block], percent: usize) -> Option<f64> {
     Some((BIN_RATIO.powf((bin - 1) as f64 + within) - 1.0) / 60.0)
 }
 
-/// A statistic of both policies in each resample of their blocks. The draws are the same in every
-/// call.
+/// Computes a statistic for both policies in each resample of their blocks. The random draws are
+/// the same in every call.
 pub fn resampled<T>(sides: [&[T]; 2], statistic: impl Fn(&[&T]) -> Option<f64>) -> Vec<(f64, f64)> {
     let count = sides[0].len();
     if sides[1].len() != count {

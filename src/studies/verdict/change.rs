@@ -1,4 +1,5 @@
-//! One figure under two policies, and whether the difference is more than chance.
+//! Compares one metric under two policies, and tests whether the difference is more than chance and
+//! large enough to matter. A `Judgement` has one `Change` for each metric.
 
 use serde::Serialize;
 
@@ -9,12 +10,13 @@ use super::windows;
 use crate::core::replay::breakdown::Kind;
 use crate::core::stats::{extent, mean};
 
-/// A smaller share of the baseline's figure is no reason for anything.
+/// A change that is smaller than this share of the baseline's value never counts.
 pub const LEAST_SHARE: f64 = 0.05;
-/// A longest delay hangs on one job, so it says little about later jobs. A fall only counts if it
-/// is larger than this share, and a larger rise spoils any gain, even if that rise could be chance.
+/// The longest delay depends on a single job, so it says little about later jobs. A fall only
+/// counts if it is larger than this share. A larger rise counts as a loss beside any gain, even if
+/// the rise could be chance.
 pub(super) const LONGEST_MARGIN: f64 = 0.10;
-/// Fewer pairs of replays agree by chance too often.
+/// With fewer pairs of replays than this, all of them would agree by chance too often.
 pub const FEWEST_PAIRS: usize = 4;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -26,14 +28,16 @@ pub enum Direction {
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 pub struct Change {
-    /// In the replays of the trace as it is.
+    /// The baseline's value on the unchanged trace, or its mean over sampled windows.
     pub baseline: f64,
+    /// The policy's value, measured in the same way.
     pub value: f64,
-    /// How far the change could be off by chance, as shares of the baseline's figure.
+    /// The range in which chance could put the change, as shares of the baseline's value.
     pub interval: [f64; 2],
     /// `None` for a change that could be chance, or is too small to matter.
     pub direction: Option<Direction>,
-    /// Whether it is 5% or more and could be noticed, in the trace as it is and over all pairs.
+    /// Whether the change is at least 5% and noticeable, both on the unchanged trace and on average
+    /// over any repeats.
     #[serde(skip)]
     pub is_sizeable: bool,
 }
@@ -51,9 +55,10 @@ pub(super) fn matters(pair: (f64, f64), noticeable: f64) -> bool {
     share(pair).abs() >= LEAST_SHARE && (pair.1 - pair.0).abs() >= noticeable
 }
 
-/// The 99% interval of the changes in the resamples of so many blocks. A verdict looks at a dozen
-/// figures, so at 95% one of them would too often be clear by chance. With few blocks the bootstrap
-/// is too sure of itself, so the interval is widened about as Student's t widens a normal one.
+/// The 99% interval of the relative changes in `pairs`, which are resamples of `blocks` blocks. A
+/// verdict looks at a dozen metrics, so at 95% one of them would too often be clear by chance. With
+/// few blocks a bootstrap interval is too narrow, so it is widened about as much as Student's t
+/// widens a normal interval.
 fn bootstrap_interval(estimate: f64, pairs: &[(f64, f64)], blocks: usize) -> Option<(f64, f64)> {
     let mut shares = Vec::from_iter(pairs.iter().copied().map(share));
     shares.sort_unstable_by(f64::total_cmp);
@@ -72,7 +77,7 @@ fn bootstrap_interval(estimate: f64, pairs: &[(f64, f64)], blocks: usize) -> Opt
 }
 
 impl Change {
-    /// Of the figure at this position.
+    /// The change in the metric at this position of `METRICS`.
     pub fn of_metric(baseline: &Evidence, policy: &Evidence, metric: usize) -> Option<Self> {
         if baseline.method == Method::Windows {
             return windows::change(&baseline.samples, &policy.samples, metric);
@@ -90,7 +95,7 @@ impl Change {
         )
     }
 
-    /// Of a group's mean delay.
+    /// The change in a group's mean delay.
     pub fn of_group(
         baseline: &Evidence,
         policy: &Evidence,
@@ -100,7 +105,7 @@ impl Change {
         Self::of_delay([baseline, policy], |sample| sample.group(kind, name))
     }
 
-    /// Of the mean delay of all jobs but those of the group.
+    /// The change in the mean delay of all the jobs outside the group.
     pub fn of_others(
         baseline: &Evidence,
         policy: &Evidence,
@@ -121,7 +126,8 @@ impl Change {
         })
     }
 
-    /// `jobs_of` gives the number of some jobs and their mean delay.
+    /// The change in the mean delay of some jobs. `jobs_of` gives their number and their mean delay
+    /// in a sample.
     fn of_delay(
         sides: [&Evidence; 2],
         jobs_of: impl Fn(&Sample) -> Option<(usize, f64)>,
@@ -141,7 +147,8 @@ impl Change {
         )
     }
 
-    /// The statistic has the unit of this `metric`.
+    /// The change in the statistic that `of_sample` computes, which has the same unit as `metric`.
+    /// `resample` is only called if the replay was cut into blocks.
     fn of(
         [baseline, policy]: [&Evidence; 2],
         metric: usize,
@@ -166,11 +173,11 @@ impl Change {
                 .filter_map(|(before, after)| of_sample(before).zip(of_sample(after)))
                 .collect();
             interval = extent(pairs.iter().copied().map(share));
-            let usual = (
+            let means = (
                 mean(pairs.iter().map(|pair| pair.0))?,
                 mean(pairs.iter().map(|pair| pair.1))?,
             );
-            is_sizeable &= matters(usual, noticeable) && share(exact) * share(usual) > 0.0;
+            is_sizeable &= matters(means, noticeable) && share(exact) * share(means) > 0.0;
         }
         let (low, high) = interval.unwrap_or((share(exact), share(exact)));
         let is_clear = pairs.len() >= FEWEST_PAIRS && (low > 0.0 || high < 0.0) && is_sizeable;
@@ -189,12 +196,12 @@ impl Change {
         })
     }
 
-    /// Whether the interval includes no change at all.
+    /// Whether the interval includes zero.
     pub fn could_be_chance(&self) -> bool {
         self.interval[0] <= 0.0 && self.interval[1] >= 0.0
     }
 
-    /// The change in the trace as it is, as a share of the baseline's figure.
+    /// The change from `baseline` to `value`, as a share of the baseline's value.
     pub fn share(&self) -> f64 {
         share((self.baseline, self.value))
     }

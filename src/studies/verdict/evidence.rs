@@ -1,4 +1,5 @@
-//! Everything that the judge needs to know about one policy.
+//! Collects the measurements of one policy that `Judgement::of` needs. Evidence can be stored, so a
+//! verdict does not need the schedules themselves.
 
 use serde::{Deserialize, Serialize};
 
@@ -12,7 +13,7 @@ use crate::core::workload::{Request, Workload};
 /// Where the intervals of a comparison come from.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Method {
-    /// The jobs are replayed again with times that are slightly off.
+    /// The jobs are replayed again with slightly different times.
     #[default]
     Repeats,
     /// The blocks of one long replay are resampled.
@@ -24,14 +25,15 @@ pub enum Method {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Evidence {
     pub method: Method,
-    /// The trace as it is and then each repeat, or else each sampled window. Empty for the record.
+    /// The sample of the unchanged trace followed by one for each repeat, or one sample for each
+    /// sampled window. It is empty for the recorded schedule.
     pub samples: Vec<Sample>,
     pub(super) blocks: Vec<Block>,
-    /// The figures if the jobs that were already waiting when the window began are included.
+    /// The metrics when the jobs that were already waiting at the start of the window are included.
     pub(super) with_earlier_jobs: Option<Sample>,
     /// How many of the jobs from before the window never start.
     pub(super) earlier_rejected: usize,
-    /// What speaks against adopting the policy, however well it does.
+    /// A reason not to adopt the policy, however well it does.
     pub objection: Option<Objection>,
     /// Whether the cluster has more or less hardware than the baseline's.
     #[serde(default)]
@@ -39,7 +41,7 @@ pub struct Evidence {
 }
 
 impl Evidence {
-    /// Any repeats are still to be added.
+    /// The evidence from a single replay. The caller adds any repeats.
     pub fn of_replay(
         workload: &Workload,
         schedule: &Schedule,
@@ -68,7 +70,7 @@ impl Evidence {
         }
     }
 
-    /// The groups only say who pays, and take most of the room.
+    /// Drops the groups, which take most of the space and are only needed to say who pays or gains.
     pub fn without_groups(mut self) -> Self {
         let of_blocks = self.blocks.iter_mut().map(|block| &mut block.sample);
         for sample in self
@@ -96,7 +98,8 @@ fn earlier_rejected(workload: &Workload, schedule: &Schedule) -> usize {
     (0..workload.warmup).filter(is_rejected).count()
 }
 
-/// `None` if no job was waiting when the policy took over.
+/// Measures the window together with the earlier jobs that were waiting when the policy took over.
+/// Returns `None` if there were no such jobs.
 fn with_earlier_jobs(workload: &Workload, schedule: &Schedule) -> Option<Sample> {
     let takeover = workload.handover.or(workload.opens)?;
     let was_waiting = |job: usize| {

@@ -1,4 +1,5 @@
-//! The groups of jobs that pay for a policy, and those that gain from it.
+//! Finds the group of jobs that pays most for a policy, and the group that gains most. A
+//! `Judgement` names both.
 
 use std::cmp::Reverse;
 
@@ -14,9 +15,9 @@ pub struct Affected {
     pub kind: Kind,
     pub group: String,
     pub jobs: usize,
-    /// How many of its jobs ran under the baseline, and never start under the policy.
+    /// How many of the group's jobs ran under the baseline but never start under the policy.
     pub rejected: usize,
-    /// `None` if none of them starts.
+    /// `None` if none of the group's jobs starts.
     pub mean_delay_min: Option<Change>,
 }
 
@@ -26,8 +27,8 @@ struct Candidate<'e> {
     name: &'e str,
     jobs: usize,
     rejected: usize,
-    /// The change in the delay of all its jobs together. It is in whole seconds, so that groups of
-    /// the same jobs tie.
+    /// The change in the total delay of the group's jobs. It is rounded to whole seconds, so that
+    /// two groups with the same jobs tie.
     added_delay_s: i64,
 }
 
@@ -43,8 +44,8 @@ impl Candidate<'_> {
     }
 }
 
-/// The groups that change by enough to matter. A kind with only one group does not tell any jobs
-/// apart, so its group is left out.
+/// The groups whose delay changes by enough to matter, or that have newly rejected jobs. A kind
+/// with only one group is left out, since that group does not tell any jobs apart.
 fn candidates<'e>(baseline: &'e Evidence, policy: &Evidence) -> Vec<Candidate<'e>> {
     let Some((before, after)) = baseline.samples.first().zip(policy.samples.first()) else {
         return Vec::new();
@@ -74,9 +75,9 @@ fn candidates<'e>(baseline: &'e Evidence, policy: &Evidence) -> Vec<Candidate<'e
     candidates
 }
 
-/// The group whose delay changes most in this direction, of those where the change is clear. A job
-/// that never starts pays more than any that waits, so the group with the most of those comes
-/// first.
+/// Finds the group whose total delay changes most in this direction, among those with a clear
+/// change. Never starting is worse than any wait, so for a loss the group with the most rejected
+/// jobs comes first.
 pub fn most_affected(
     baseline: &Evidence,
     policy: &Evidence,

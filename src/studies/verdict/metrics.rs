@@ -1,4 +1,5 @@
-//! The figures that a verdict rests on, and what one replay gave for them.
+//! Lists the metrics on which a verdict is based, and holds their values for one replay in a
+//! `Sample`. Other modules refer to a metric by its position in `METRICS`.
 
 use std::collections::BTreeMap;
 
@@ -14,35 +15,38 @@ pub enum Unit {
     JobMinutes,
     TokenMinutes,
     Ratio,
-    /// The only one of which more is better.
+    /// The only unit in which a higher value is better.
     Share,
 }
 
+/// How a metric takes part in the verdict and in reports.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Role {
+    /// The metric counts in the verdict and is always on the scorecard.
     Scorecard,
-    /// Part of the verdict, and on the scorecard only when it decides the verdict.
+    /// The metric counts in the verdict, but is on the scorecard only when it decides the verdict.
     Watched,
-    /// It follows from the others.
+    /// The metric is reported but not judged, because it follows from the others.
     Shown,
 }
 
-/// How the figure of a whole replay follows from those of its blocks of time.
+/// How the values for blocks of time combine into the value for a whole replay.
 #[derive(Clone, Copy)]
 pub enum Pooling {
-    /// It is a mean over this many jobs.
+    /// The metric is a mean, and the function gives the number of jobs that it covers.
     Mean(fn(&Metrics) -> usize),
     Sum,
     Longest,
-    /// It is this percentile of the delays.
+    /// The metric is this percentile of the delays.
     Percentile(usize),
+    /// The metric cannot be computed from blocks.
     Indivisible,
 }
 
 pub struct Metric {
-    /// Its name in JSON.
+    /// The metric's name in JSON.
     pub key: &'static str,
-    /// As in a sentence.
+    /// The metric's name in a sentence.
     pub name: &'static str,
     pub role: Role,
     pub unit: Unit,
@@ -85,7 +89,7 @@ pub const LONGEST_DELAY: usize = 1;
 pub const IDLE_WHILE_QUEUED: usize = 5;
 pub const SLOWDOWN: usize = 10;
 
-/// The weightiest first. A sweep stores values in this order.
+/// All the metrics, with the most important first. A sweep stores values in this order.
 pub const METRICS: [Metric; 17] = {
     use Pooling::{Indivisible, Longest, Mean, Percentile, Sum};
     use Role::{Scorecard, Shown, Watched};
@@ -241,12 +245,12 @@ pub const METRICS: [Metric; 17] = {
     ]
 };
 
-/// What one replay gave.
+/// The values of the metrics in one replay.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Sample {
     /// In the order of [`METRICS`].
     pub values: Vec<Option<f64>>,
-    /// For each, the least change that anyone would notice.
+    /// For each metric, the smallest change that anyone would notice.
     pub noticeable: Vec<f64>,
     pub rejected: usize,
     /// For each group, the number of its jobs that ran and their mean delay.
@@ -259,17 +263,16 @@ impl Sample {
             .turnaround_min
             .zip(metrics.delay_min)
             .map_or(0.0, |(all, delay)| all.mean - delay.mean);
-        // Half a minute, or less where jobs only run for moments.
+        // A noticeable delay is half a minute, or less if jobs are very short.
         let delay = (run_time / 10.0).min(0.5);
         let noticeable = |metric: &Metric| match metric.unit {
             Unit::Minutes => delay,
-            // Few of them meet a busy cluster.
+            // Only a few of the important jobs arrive while the cluster is busy.
             Unit::JobMinutes => {
-                delay
-                    * metrics
-                        .important_delay_min
-                        .map_or(0, |important| important.jobs) as f64
-                    / 10.0
+                let important = metrics
+                    .important_delay_min
+                    .map_or(0, |important| important.jobs);
+                delay * important as f64 / 10.0
             }
             Unit::TokenMinutes => 0.01 * f64::from(capacity) * metrics.makespan_min,
             Unit::Ratio => 0.5,

@@ -1,4 +1,9 @@
-//! Whether a policy beats the baseline. Every command that compares policies decides it here.
+//! Decides whether a policy beats the baseline. Every command that gives a verdict calls
+//! `Judgement::of` with the `Evidence` on both policies.
+//!
+//! `metrics` lists what is compared, `evidence` holds the measurements, and `change` tests the
+//! difference in one metric. The intervals for that test come from `repeats`, `blocks` or
+//! `windows`. `groups` finds the jobs that pay or gain, and `advice` turns the verdict into advice.
 
 mod advice;
 mod blocks;
@@ -24,7 +29,7 @@ pub use self::repeats::Repeats;
 pub use self::windows::Estimate;
 use crate::core::workload::time::DAY;
 
-/// From the best to the worst.
+/// The outcome of a comparison. The variants are ordered from best to worst.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
@@ -37,7 +42,8 @@ pub enum Verdict {
 impl Verdict {
     pub const ALL: [Self; 4] = [Self::Better, Self::Mixed, Self::Inconclusive, Self::Worse];
 
-    /// From whether anything is clearly better, and whether anything is clearly worse.
+    /// `gains` says that some metric is clearly better, and `loses` that some metric is clearly
+    /// worse.
     pub fn of(gains: bool, loses: bool) -> Self {
         match (gains, loses) {
             (true, false) => Self::Better,
@@ -57,11 +63,11 @@ impl Verdict {
     }
 }
 
-/// What the intervals of a judgement rest on.
+/// The data from which the intervals of a judgement were computed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(tag = "method", rename_all = "lowercase")]
 pub enum Basis {
-    /// The pairs include the trace as it is.
+    /// The count of pairs includes the replays of the unchanged trace.
     Repeats {
         pairs: usize,
     },
@@ -105,7 +111,7 @@ impl Basis {
         }
     }
 
-    /// Whether there is enough to tell a change from chance.
+    /// Whether there is enough data to tell a change from chance.
     pub fn is_enough(self) -> bool {
         !matches!(
             self,
@@ -118,6 +124,7 @@ impl Basis {
     }
 }
 
+/// The verdict and the advice on one policy, with the changes that led to them.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Judgement {
     pub verdict: Verdict,
@@ -127,14 +134,14 @@ pub struct Judgement {
     pub withheld: Option<Objection>,
     #[serde(rename = "intervals_from")]
     pub basis: Basis,
-    /// In the order of [`METRICS`]; `None` for a figure that does not apply.
+    /// The changes in the order of [`METRICS`], with `None` for a metric that does not apply.
     #[serde(serialize_with = "by_key")]
     pub changes: Vec<Option<Change>>,
-    /// The figures whose gain only comes from pushing back the jobs that were waiting when the
-    /// window began.
+    /// The metrics whose gain only comes from delaying the jobs that were waiting when the window
+    /// began.
     #[serde(skip)]
     pub unearned: Vec<usize>,
-    /// How many more jobs than under the baseline could never start, with those from before the
+    /// How many more jobs never start than under the baseline, including jobs from before the
     /// window.
     #[serde(skip)]
     pub more_rejected: usize,
@@ -155,7 +162,7 @@ fn as_sentence<S: Serializer>(objection: &Option<Objection>, to: S) -> Result<S:
     objection.as_ref().map(Objection::sentence).serialize(to)
 }
 
-/// Whether a figure is still lower once the jobs that were waiting when the window began are
+/// Whether a metric is still lower once the jobs that were waiting when the window began are
 /// included.
 fn gain_holds(baseline: &Evidence, policy: &Evidence, metric: usize) -> bool {
     let [before, after] =
@@ -165,6 +172,7 @@ fn gain_holds(baseline: &Evidence, policy: &Evidence, metric: usize) -> bool {
         .is_none_or(|(before, after)| after < before && change::matters((before, after), 0.0))
 }
 
+/// Counts the jobs that never start. Sampled windows are summed, and repeats are ignored.
 fn rejected(evidence: &Evidence) -> usize {
     let replays = if evidence.method == Method::Windows {
         usize::MAX
@@ -181,8 +189,8 @@ fn rejected(evidence: &Evidence) -> usize {
 }
 
 impl Judgement {
-    /// The verdict and the advice. `is_far` says that the simulation is far from the recorded
-    /// cluster.
+    /// Compares a policy with the baseline. `is_far` says that the simulated waits are far from the
+    /// recorded ones.
     pub fn of(baseline: &Evidence, policy: &Evidence, is_far: bool) -> Self {
         let mut judgement = Self {
             verdict: Verdict::Inconclusive,
@@ -197,7 +205,8 @@ impl Judgement {
             who_pays: most_affected(baseline, policy, Direction::Worse),
             who_gains: most_affected(baseline, policy, Direction::Better),
         };
-        // Idle capacity is the expected price of more hardware, and less of it is no merit of less.
+        // More hardware is expected to leave more capacity idle, and less hardware earns no credit
+        // for leaving less.
         if let Some(idle) = judgement.changes[IDLE_WHILE_QUEUED]
             .as_mut()
             .filter(|_| policy.has_other_hardware)
@@ -243,7 +252,7 @@ impl Judgement {
         self.withheld = objection.filter(|_| verdict == Verdict::Better);
     }
 
-    /// The changes that count in the verdict, with the positions of their figures.
+    /// The changes that count in the verdict, each with its metric's position in `METRICS`.
     fn judged_changes(&self) -> impl Iterator<Item = (usize, Change)> {
         let changes = self
             .changes
@@ -253,13 +262,13 @@ impl Judgement {
         changes.filter(|(metric, _)| METRICS[*metric].role != Role::Shown)
     }
 
-    /// Those that clearly go this way.
+    /// The changes that count in the verdict and clearly go in this direction.
     pub fn main_changes(&self, direction: Direction) -> impl Iterator<Item = (usize, Change)> {
         self.judged_changes()
             .filter(move |(_, change)| change.direction == Some(direction))
     }
 
-    /// Whether the verdict hangs on this figure: it is a loss, or the weightiest gain.
+    /// Whether this metric decides the verdict, because it is a loss or the most important gain.
     pub fn is_decided_by(&self, metric: usize) -> bool {
         let gains = self.main_changes(Direction::Better);
         let gain = gains.min_by_key(|&(at, _)| METRICS[at].role != Role::Scorecard);
@@ -268,7 +277,7 @@ impl Judgement {
             .any(|(at, _)| at == metric)
     }
 
-    /// The largest rise of a main figure that is sizeable, though it could be chance.
+    /// The largest sizeable rise in a judged metric among the rises that could be chance.
     pub fn doubt(&self) -> Option<(usize, Change)> {
         self.judged_changes()
             .filter(|(_, change)| {
@@ -278,9 +287,10 @@ impl Judgement {
     }
 }
 
-/// The positions of the policies with the lowest figure, which is shared by those that are within a
-/// trifle of it. Empty unless each of them clearly beats every other policy. `judgements` are those
-/// against the first replayed one.
+/// Finds the positions of the policies that win on one metric. The candidates are the policies
+/// whose value is the lowest or does not differ from it by enough to matter. A candidate wins only
+/// if there are other policies and it clearly beats all of them. `judgements` compare each policy
+/// with the first simulated one.
 pub fn winners(
     policies: &[&Evidence],
     judgements: &[Option<&Judgement>],
@@ -291,7 +301,7 @@ pub fn winners(
     let Some(&(baseline, _)) = replayed.first() else {
         return Vec::new();
     };
-    // A policy that rejects more jobs has its figures from the easier ones.
+    // A policy that rejects more jobs cannot win, since its metrics only cover the easier jobs.
     let runs_all = |at: usize| rejected(policies[at]) <= rejected(policies[baseline]);
     let values = replayed
         .iter()
@@ -304,7 +314,7 @@ pub fn winners(
         .filter(|&&(at, value)| runs_all(at) || value > least)
         .partition(|&&(at, value)| runs_all(at) && !change::matters((value, least), noticeable));
 
-    // The earlier of two is the baseline, as in the verdict.
+    // The earlier of the two policies acts as the baseline, as it does in the verdict.
     let beats = |winner: usize, other: usize| {
         let (first, second) = (winner.min(other), winner.max(other));
         let change = match judgements[second].filter(|_| first == baseline) {

@@ -1,7 +1,8 @@
-//! The same jobs again, with run times and arrivals that are slightly off.
+//! Replays the same jobs again with slightly different run times and arrivals. These repeats give
+//! the intervals of a verdict when the window is too short for blocks.
 //!
 //! Schedules are chaotic: one job that ends a little sooner changes much of what follows. A
-//! difference between two policies that survives such changes is the policies' own.
+//! difference between two policies that survives such changes is caused by the policies.
 
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -15,22 +16,23 @@ use crate::core::replay::{Replay, Schedule};
 use crate::core::workload::time::{Millis, SECOND};
 use crate::core::workload::{Request, Workload};
 
-/// The most that a run time is off, as a share of it.
+/// The largest change to a run time, as a share of that run time.
 pub const JITTER: f64 = 0.05;
 
-/// The most that an arrival is off.
+/// The largest change to an arrival time.
 const SHIFT: Millis = 30 * SECOND;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Repeats {
-    /// `None` leaves the method to the length of the trace.
+    /// The number of repeats that the user asked for. With `None`, the length of the trace decides
+    /// between repeats and blocks.
     pub asked: Option<usize>,
     pub seed: u64,
 }
 
 impl Repeats {
-    /// With the trace as it is, eight pairs. Two like policies fall the same way in all of them
-    /// once in 128 times.
+    /// Together with the unchanged trace, this gives eight pairs. Two equally good policies differ
+    /// in the same direction in all eight once in 128 times.
     const DEFAULT_COUNT: usize = 7;
 
     pub fn count(self) -> usize {
@@ -49,7 +51,8 @@ impl Repeats {
         })
     }
 
-    /// Every policy gets the same times in the repeat of one `number`.
+    /// Runs one repeat and measures its schedule with `of`. For the same `number`, every policy
+    /// gets the same times.
     pub fn measure<T>(
         self,
         replay: &Replay,
@@ -64,7 +67,8 @@ impl Repeats {
         let jittered = requests.iter().zip(runtimes).map(|(request, &runtime)| {
             let changed =
                 (runtime as f64 * (1.0 + random.random_range(-JITTER..JITTER))).round() as Millis;
-            // A job that kept its limit still does, and one that was killed still is.
+            // A job that finished within its limit still does, and a job that was killed at its
+            // limit still is.
             if runtime <= request.limit {
                 changed.clamp(1, request.limit)
             } else {
@@ -92,8 +96,9 @@ impl Repeats {
     }
 }
 
-/// The counted jobs in their order, each moved by at most half of the mean time between two.
-/// Without this, a job's luck with a round or a tie would be the same in every repeat.
+/// Returns the requests with the counted jobs' arrivals moved at random, in the same order. Each
+/// moves by at most `SHIFT`, and by at most half the mean time between two arrivals. Without this,
+/// a job's luck with a round or a tie would be the same in every repeat.
 fn shifted(workload: &Workload, random: &mut ChaCha8Rng) -> Vec<Request> {
     let (mut requests, first, span) = (
         workload.requests.to_vec(),

@@ -1,13 +1,14 @@
+//! Tests the rules of the verdict and the advice on invented samples.
 use super::metrics::{LONGEST_DELAY, MEAN_DELAY};
 use super::*;
 
 const MEDIAN: usize = 6;
 
-/// Eight samples in which every figure is 100, but for these.
-fn evidence(figures: &[(usize, [f64; 8])]) -> Evidence {
+/// Eight samples in which every metric is 100, except for the given ones.
+fn evidence(metrics: &[(usize, [f64; 8])]) -> Evidence {
     let sample = |number: usize| {
         let mut values = vec![Some(100.0); METRICS.len()];
-        figures
+        metrics
             .iter()
             .for_each(|(metric, repeats)| values[*metric] = Some(repeats[number]));
         Sample {
@@ -26,8 +27,8 @@ fn judged(policy: &Evidence) -> Judgement {
     Judgement::of(&evidence(&[]), policy, false)
 }
 
-fn verdict(figures: &[(usize, [f64; 8])]) -> Verdict {
-    judged(&evidence(figures)).verdict
+fn verdict(metrics: &[(usize, [f64; 8])]) -> Verdict {
+    judged(&evidence(metrics)).verdict
 }
 
 #[test]

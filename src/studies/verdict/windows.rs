@@ -1,5 +1,5 @@
-//! Policies on the same sampled windows: each figure's mean, and whether a difference in it is more
-//! than chance.
+//! Compares two policies that ran on the same sampled windows. It estimates each metric's mean over
+//! the windows, and tests a difference with Student's paired t interval.
 
 use super::change::{Change, Direction, FEWEST_PAIRS, LEAST_SHARE};
 use super::metrics::{METRICS, Sample, Unit};
@@ -9,7 +9,7 @@ use crate::core::stats::mean;
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Estimate {
     pub mean: f64,
-    /// Half of its 95% interval. One window gives none.
+    /// Half the width of the mean's 95% interval, or `None` if there is only one window.
     pub margin: Option<f64>,
 }
 
@@ -18,7 +18,7 @@ pub(super) fn student(freedom: usize) -> f64 {
     const FEW: [f64; 10] = [
         12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228,
     ];
-    // The expansion of Cornish and Fisher is within 0.005 from here on.
+    // Beyond the table, the Cornish-Fisher expansion is accurate to within 0.005.
     let many = || 1.96 + 2.372 / freedom as f64 + 2.823 / (freedom as f64).powi(2);
     FEW.get(freedom - 1).copied().unwrap_or_else(many)
 }
@@ -46,11 +46,12 @@ impl Estimate {
     }
 }
 
-/// The interval is that of the mean difference within a window, as a share of the baseline's mean.
-pub(super) fn change(baseline: &[Sample], own: &[Sample], metric: usize) -> Option<Change> {
+/// The change in one metric. Its interval is that of the mean difference per window, as a share of
+/// the baseline's mean.
+pub(super) fn change(baseline: &[Sample], policy: &[Sample], metric: usize) -> Option<Change> {
     let pairs = baseline
         .iter()
-        .zip(own)
+        .zip(policy)
         .filter_map(|(before, after)| before.value(metric).zip(after.value(metric)));
     let before = mean(pairs.clone().map(|(before, _)| before))?;
     let differences = Vec::from_iter(pairs.map(|(before, after)| after - before));

@@ -1,4 +1,5 @@
-//! Small schedules whose answers are known. Times are seconds, and there is a round at every event.
+//! Tests small schedules whose answers are known. Times are in seconds, and there is a round at
+//! every event.
 
 use crate::core::engine::{JobId, Reason};
 use crate::core::replay::Fate;
@@ -225,9 +226,9 @@ fn each_yield_costs_its_job_time_that_counts_as_delay_and_not_against_its_limit(
         .stretches;
     let restarts = stretches
         .iter()
-        .filter(|own| own.phase == Phase::Restarting);
+        .filter(|stretch| stretch.phase == Phase::Restarting);
     assert_eq!(
-        Vec::from_iter(restarts.map(|own| (own.from, own.until))),
+        Vec::from_iter(restarts.map(|stretch| (stretch.from, stretch.until))),
         [(60_000, 65_000), (75_000, 130_000)]
     );
 }

@@ -1,4 +1,4 @@
-//! A cluster file with pools, on random jobs.
+//! Tests cluster files that have pools, on random jobs.
 
 use std::fmt::Write;
 use std::path::Path;
@@ -11,7 +11,7 @@ use crate::edges::table::Source;
 use crate::studies::replay::{PolicyReader, ReplaySettings, Replays, TraceFile};
 use crate::testing::{section, seeded};
 
-/// Overloaded, with many jobs that are alike, and some that outrun their estimates.
+/// Random jobs that overload the pool. Many are similar, and some run longer than their estimates.
 fn random_jobs(seed: u64) -> String {
     let (mut random, mut time) = (ChaCha8Rng::seed_from_u64(seed), 0);
     let mut text = "job_id,user,partition,submit_s,runtime_s,estimate_s,cpus".to_owned();
@@ -50,7 +50,8 @@ const POOL: &str = "[[pools]]\nname = 'all'\nsize = 12\n[[partitions]]\nname = '
 proptest! {
     #![proptest_config(seeded(12))]
 
-    /// The two have schedulers of their own, and that of a site ends its passes early.
+    /// A plain pool and a site have separate schedulers, and the site's scheduler ends its passes
+    /// early.
     #[test]
     fn one_pool_with_no_limits_gives_the_schedule_of_a_plain_pool(seed: u64) {
         let policies = ["fcfs+strict", "fcfs+first-fit", "sjf+first-fit"];
@@ -60,8 +61,8 @@ proptest! {
             Vec::from_iter(runs.iter().map(|run| Vec::from_iter(run.schedule.jobs.iter().map(|job| job.first_start))))
         };
         prop_assert_eq!(starts(&jobs, "--cluster cluster", &policies), starts(&jobs, "--capacity 12", &policies));
-        // A site also holds a pass in each period, which shows if a job outruns its estimate, or
-// if a pass has a depth.
+        // A site also runs a periodic pass, which changes the schedule if a job runs longer than
+        // its estimate or if a pass has a depth.
         let within_estimates = Vec::from_iter(jobs.lines().filter(|line| {
             let cells = Vec::from_iter(line.split(',').map(|cell| cell.parse().unwrap_or(0)));
             cells[4] <= cells[5]

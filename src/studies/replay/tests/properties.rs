@@ -1,4 +1,5 @@
-//! What must hold for every order under every admission rule, on random workloads.
+//! Tests the properties that must hold for every order under every admission rule, on random
+//! workloads.
 
 use std::sync::{Arc, LazyLock};
 
@@ -183,7 +184,7 @@ pub fn random_trace(seed: u64) -> (Trace, Rules) {
             sla: random.random_bool(0.3),
             ..Request::default()
         };
-        let like = trace
+        let repeated = trace
             .requests
             .choose(&mut random)
             .copied()
@@ -191,7 +192,7 @@ pub fn random_trace(seed: u64) -> (Trace, Rules) {
         trace.requests.push(Request {
             submit,
             row,
-            ..like.unwrap_or(novel)
+            ..repeated.unwrap_or(novel)
         });
         trace.runtimes.push(runtime);
     }
@@ -211,7 +212,7 @@ pub fn random_trace(seed: u64) -> (Trace, Rules) {
     )
 }
 
-/// The same order with no lanes and no cohorts, so that every job is ranked in every round.
+/// The same order with no lanes and no job groups, so that every job is ranked in every round.
 struct Unsorted(OwnedPolicyParts);
 
 impl Ranker for Unsorted {
@@ -232,7 +233,7 @@ impl Ranker for Unsorted {
     }
 }
 
-/// A ranker, with the limit of those judges.
+/// Combines a ranker with the limit from other policy parts.
 struct With<R>(R, OwnedPolicyParts);
 
 impl<R: Ranker> PolicyParts for With<R> {
@@ -241,7 +242,7 @@ impl<R: Ranker> PolicyParts for With<R> {
     }
 }
 
-/// Writes the schedule down, and listens to every round.
+/// Passes changes on to another sink, and requests the reasons of every round.
 struct Watching<S>(S);
 
 impl<S: Sink> Sink for Watching<S> {
@@ -253,7 +254,7 @@ impl<S: Sink> Sink for Watching<S> {
     }
 }
 
-/// An engine whose queue uses cohorts however short it is.
+/// An engine whose queue uses job groups however short it is.
 fn gathering(replay: &Replay) -> Sim<Rounds> {
     let policy_parts = replay
         .policy
@@ -276,7 +277,7 @@ fn decisions_before(schedule: &Schedule, time: i64) -> Vec<(JobId, i64)> {
         .iter()
         .flat_map(|pause| [(pause.job, pause.from), (pause.job, pause.until)]);
     let mut decisions = Vec::from_iter(starts.chain(pauses).filter(|&(_, at)| at < time));
-    // The pause of a job that never resumes has no end of its own.
+    // A job that never resumes has no separate time for the end of its pause.
     decisions.dedup();
     decisions
 }
@@ -327,7 +328,7 @@ proptest! {
     fn pausing_and_forking_at_any_instant_changes_no_schedule(seed: u64, shares in prop::collection::vec(0.0..1.5, 1..5)) {
         let (trace, rules) = random_trace(seed);
         let mut workload = trace.workload(&trace.whole());
-        // Whole seconds fall on events and on rounds, and the others between them.
+        // Whole seconds coincide with events and rounds, and the other times fall between them.
         let mut times: Vec<i64> = shares.iter().map(|share| (trace.span() as f64 * share) as i64).flat_map(|time| [time, time / 1000 * 1000]).collect();
         times.sort_unstable();
         for policy in &*EVERY_POLICY {
@@ -335,7 +336,7 @@ proptest! {
             let (whole, mut sim, mut recorder) = (replay.run().unwrap(), gathering(&replay), replay.recorder());
             for &time in &times {
                 sim.run_until(time, &mut workload, &mut recorder).unwrap();
-                // The original goes on to its end, which must leave the fork as it was.
+                // The original runs to its end, which must not affect the fork.
                 let (fork, mut rest) = (sim.clone(), recorder.clone());
                 std::mem::replace(&mut sim, fork).run_to_end(&mut workload, &mut rest).unwrap();
                 let rest = rest.finish();
@@ -381,12 +382,12 @@ proptest! {
     fn cutting_the_trace_changes_no_earlier_decision(seed: u64, share in 0.05..1.0) {
         let (trace, rules) = random_trace(seed);
         let (whole, time) = (trace.workload(&trace.whole()), 1 + (trace.span() as f64 * share) as i64);
-        // The cut trace has never heard of the users and the AUs that come later.
+        // The catalog of the cut trace lacks the users and the AUs that first appear later.
         let (known, mut catalog) = (trace.window(0, time, None).counted, Catalog { capacity: 16, ..Catalog::default() });
         let all = &trace.catalog.aus;
         for au in all.all().filter(|&au| all.is_defined(au)) {
-            let (own, parent) = (catalog.aus.intern(all.name(au)), all.parent(au).map(|parent| catalog.aus.intern(all.name(parent))));
-            catalog.aus.define(own, parent, trace.catalog.quota(au));
+            let (cut_au, parent) = (catalog.aus.intern(all.name(au)), all.parent(au).map(|parent| catalog.aus.intern(all.name(parent))));
+            catalog.aus.define(cut_au, parent, trace.catalog.quota(au));
         }
         let renamed = |job: &Request| Request { au: catalog.aus.intern(all.name(job.au)), user: catalog.users.intern(trace.catalog.users.get(job.user)), ..*job };
         let requests: Vec<Request> = trace.requests[known.clone()].iter().map(renamed).collect();
@@ -406,7 +407,7 @@ proptest! {
             let changed = |job: usize| match before.jobs[job].finish - time {
                 left if left <= 0 => trace.runtimes[job],
                 _ if job.is_multiple_of(2) => trace.runtimes[job] + extra,
-                // Shorter, but with a millisecond still to run at that time.
+                // The job gets shorter, but still has a millisecond to run at `time`.
                 left if before.jobs[job].yields == 0 => (workload.run_time(job) - left + 1).max(1),
                 _ => trace.runtimes[job],
             };

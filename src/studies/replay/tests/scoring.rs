@@ -1,4 +1,5 @@
-//! Every way of ranking a queue must give the order of a replay, for random models and queues.
+//! Tests that every way of ranking a queue gives the same order as a replay, for random models and
+//! queues.
 
 use std::fmt::Write;
 use std::sync::Arc;
@@ -78,7 +79,7 @@ fn table(inputs: &Array2<f64>, load: Load) -> Table {
     .unwrap()
 }
 
-/// Sets each other path beside the ranking of every round.
+/// Compares each round's ranking with the other ways of scoring the same queue.
 struct Paths {
     model: Arc<Model>,
     file: ExportedFile,

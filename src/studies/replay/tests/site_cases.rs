@@ -1,4 +1,4 @@
-//! Slurm's rules, each on a site that is small enough to work out by hand.
+//! Tests Slurm's rules, each on a site that is small enough to work out by hand.
 
 use super::sites::TestSite;
 
@@ -220,10 +220,10 @@ fn a_job_in_a_reservation_runs_only_there_and_then() {
 
 #[test]
 fn a_victim_is_requeued_or_cancelled_after_its_grace_time() {
-    let site = |mode: &str, own: &str| {
+    let site = |mode: &str, partition_settings: &str| {
         TestSite::new(&format!(
             "PreemptType=preempt/partition_prio; PreemptMode={mode}; NodeName=n1; PartitionName=p \
-             Nodes=n1 {own}; PartitionName=hi Nodes=n1 PriorityTier=2"
+             Nodes=n1 {partition_settings}; PartitionName=hi Nodes=n1 PriorityTier=2"
         ))
         .jobs("A 0 1x4 10; B 100 1x4 1 Partition=hi")
     };

@@ -1,5 +1,5 @@
-//! Several partitions, dependencies, counted resources and the record's corrections, each on a site
-//! that is small enough to work out by hand.
+//! Tests jobs with several partitions, dependencies, counted resources and corrections from the
+//! record. Each site is small enough to work out by hand.
 
 use super::sites::TestSite;
 

@@ -1,4 +1,4 @@
-//! What must hold for every policy on random sites.
+//! Tests the properties that must hold for every policy on random sites.
 
 use proptest::prelude::*;
 use rand::seq::IndexedRandom;
@@ -29,7 +29,7 @@ const POLICIES: [&str; 13] = [
     "tests/fixtures/tuned-v1.ares+conservative",
 ];
 
-/// Overloaded, with every kind of node, job, limit and event at once.
+/// A random overloaded site that has every kind of node, job, limit and event at once.
 fn random_site(seed: u64) -> Replays {
     with_tasks_numbered_by(1, seed)
 }
@@ -179,7 +179,7 @@ fn the_shortcuts_of_the_passes_change_no_schedule(seed: u64) {
     }
 }
 
-/// Only tasks with consecutive numbers are bundled, so with gaps each waits by itself.
+/// Only tasks with consecutive numbers are bundled, so numbering them with gaps turns bundling off.
 #[test]
 fn bundles_of_tasks_change_no_schedule(seed: u64) {
     let [bundled, plain] = [1, 2].map(|step| with_tasks_numbered_by(step, seed).run().unwrap());

@@ -1,4 +1,4 @@
-//! What becomes of each row and each setting of a site.
+//! Tests how the rows and the settings in a site's files are read.
 
 use super::sites::TestSite;
 

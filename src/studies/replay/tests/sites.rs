@@ -1,4 +1,4 @@
-//! Small sites for tests.
+//! Builds small sites for tests from a compact notation.
 
 use std::fmt::Write;
 
@@ -7,7 +7,7 @@ use crate::core::workload::time::SECOND;
 use crate::studies::replay::{PolicyReader, ReplaySettings, Replays, TraceFile};
 use crate::testing::section;
 
-/// Second 0 of every site here.
+/// The Unix time of second 0 in every test site.
 pub const EPOCH: i64 = 1_700_000_400;
 
 #[derive(Clone)]
@@ -16,7 +16,7 @@ pub struct TestSite {
 }
 
 impl TestSite {
-    /// Under `priority/basic`, unless `conf` says otherwise. Nodes have 4 CPUs.
+    /// The site uses `priority/basic` and nodes with 4 CPUs, unless `conf` says otherwise.
     pub fn new(conf: &str) -> Self {
         let usual = "PriorityType=priority/basic\nAccountingStorageType=accounting_storage/\
                      slurmdbd\nAccountingStorageEnforce=limits\nNodeName=DEFAULT CPUs=4";
@@ -34,7 +34,7 @@ impl TestSite {
         ))
     }
 
-    /// `@5` stands for second 5.
+    /// Adds a file to the site. In its content, `@5` stands for second 5.
     pub fn with(mut self, name: &'static str, content: &str) -> Self {
         let mut parts = content.split('@');
         let mut text = parts.next().unwrap().to_owned();
@@ -49,9 +49,9 @@ impl TestSite {
         self
     }
 
-    /// `A 5 2x4 10` is submitted at 5 s for 2 nodes of 4 CPUs, and runs its whole limit of 10 min.
-    /// Any other cell follows as `Header=value`, with `~` for a space, and `+` adds to its
-    /// resources.
+    /// Adds jobs to the site. The job `A 5 2x4 10` is submitted at 5 s for 2 nodes of 4 CPUs, and
+    /// runs for its whole limit of 10 min. Other cells follow as `Header=value`, with `~` for a
+    /// space. A word that starts with `+` is added to the job's resources.
     pub fn jobs(self, jobs: &str) -> Self {
         let mut dump = "JobID|User|Account|Partition|QOS|Submit|Eligible|Start|End|ElapsedRaw|TimelimitRaw|ReqTRES|AllocTRES|NodeList|Reservation|Constraints|State|SubmitLine".to_owned();
         let headers: Vec<String> = dump.split('|').map(String::from).collect();
@@ -114,8 +114,8 @@ impl TestSite {
         )
     }
 
-    /// Each measured job's starts in seconds, and with `shows_nodes` its last nodes. The schedule
-    /// must pass the check.
+    /// Lists each measured job's starts in seconds and, with `shows_nodes`, the nodes of its last
+    /// run. The schedule must pass the independent check.
     pub fn outcome(&self, options: &str, policy: &str, shows_nodes: bool) -> String {
         let replays = self.load(options, &[policy]).unwrap();
         let runs = replays.run().unwrap();
