@@ -1,4 +1,5 @@
-//! Where each kind of job stands in the two rankings.
+//! Groups the jobs of a comparison by importance, SLA, size and time waited, and gives each group's
+//! mean rank in both rankings.
 
 use std::collections::BTreeMap;
 
@@ -14,12 +15,13 @@ pub struct GroupRanks {
     pub kind: &'static str,
     pub group: String,
     pub jobs: usize,
-    /// The means over its jobs.
+    /// The mean rank of the group's jobs in the second ranking. `model_rank` is the same for the
+    /// first ranking.
     pub scheduler_rank: f64,
     pub model_rank: f64,
 }
 
-/// A job's group, under a number by which the groups are sorted.
+/// Returns a job's group, as a sort key and a name.
 type Grouping = fn(ArrayView1<f64>) -> (u32, String);
 
 const GROUPINGS: [(&str, Grouping); 4] = [

@@ -1,5 +1,8 @@
-//! Two rankings of one queue side by side. The first is a policy's, and is called the model's. The
-//! second is the scheduler's own, or that of another policy.
+//! Compares two rankings of the same queue, for `ares compare`. The first ranking comes from a
+//! policy, and field names call it the model's. The second comes from the real scheduler or from
+//! another policy, and is called the scheduler's.
+//!
+//! `ranking` builds each side, and `groups` summarizes the ranks by kind of job.
 
 mod groups;
 mod ranking;
@@ -28,7 +31,7 @@ const PAIRS_LISTED: usize = 200;
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Comparison {
-    /// What to call the first ranking, and the second.
+    /// The display names of the first and the second ranking.
     pub names: [String; 2],
     pub rows: usize,
     pub spearman: Option<f64>,
@@ -42,14 +45,15 @@ pub struct Comparison {
     pub jobs: Vec<Ranked>,
 }
 
-/// Ranks count from 1, and equal priorities share the mean of theirs.
+/// One job in both rankings. Ranks count from 1, and jobs that tie share the mean of their ranks.
 #[derive(Debug, Clone, Copy, Serialize)]
 pub struct Ranked {
     pub scheduler_priority: f64,
     pub predicted_priority: f64,
     pub scheduler_rank: f64,
     pub model_rank: f64,
-    /// The model's rank less the scheduler's: negative if the model finds the job more urgent.
+    /// The model's rank minus the scheduler's. It is negative if the model finds the job more
+    /// urgent.
     pub rank_difference: f64,
 }
 
@@ -58,9 +62,11 @@ pub struct Disagreement {
     pub job: String,
     #[serde(flatten)]
     pub ranked: Ranked,
-    /// The features that most moved the model that way, against the mean job of this queue.
+    /// The features that did most to move the model's priority in the direction of the
+    /// disagreement, compared with the mean job of this queue.
     pub reasons: Vec<(String, f64)>,
-    /// Those that most moved the second ranking the other way, if it has a score to take apart.
+    /// The features that did most to move the second ranking the other way. It is empty if that
+    /// ranking has no score that can be split into features.
     pub scheduler_reasons: Vec<(String, f64)>,
 }
 
@@ -68,7 +74,7 @@ pub struct Disagreement {
 #[derive(Debug, Clone, Serialize)]
 pub struct Inversions {
     pub count: u64,
-    /// Those furthest apart first.
+    /// The pairs whose ranks are furthest apart, in descending order of that distance.
     pub pairs: Vec<Inversion>,
 }
 
@@ -82,13 +88,13 @@ pub struct Inversion {
     pub second_rank: f64,
 }
 
-/// One round of a replay, in place of a snapshot.
+/// The queue of one round of a replay, which is used instead of a snapshot.
 pub struct RoundQueue {
     pub time: Millis,
     pub ids: Texts,
     pub inputs: Array2<f64>,
     pub load: Load,
-    /// The first policy as a model, which says what was read of each job.
+    /// The first policy as a model, which determines the inputs that were read for each job.
     pub model: Model,
 }
 
@@ -110,7 +116,8 @@ fn read_queue(table: &Table, model: &Model, labels: bool) -> Result<JobTable> {
     Ok(jobs)
 }
 
-/// A policy that a table has enough to rank by.
+/// Converts a policy to a model, or fails if the policy needs more than a table of waiting jobs
+/// holds.
 fn for_table(policy: &Policy) -> Result<Model> {
     as_model(policy)?.ok_or_else(|| {
         let problem = format!(
@@ -122,40 +129,36 @@ fn for_table(policy: &Policy) -> Result<Model> {
     })
 }
 
-/// A model from a file is just "the model", unless it stands beside another.
+/// Names the two rankings. A model from a file is called "the model", unless the second policy is
+/// from a file too.
 fn names(first: &Policy, second: Option<&Policy>) -> [String; 2] {
     let is_file = |policy: &Policy| policy.source_model().is_some() && policy.name.contains('.');
-    let own = if is_file(first) && !second.is_some_and(is_file) {
+    let first_name = if is_file(first) && !second.is_some_and(is_file) {
         THE_MODEL
     } else {
         &first.name
     };
     [
-        own.into(),
+        first_name.into(),
         second.map_or("the scheduler", |second| &second.name).into(),
     ]
 }
 
 impl Comparison {
-    /// Against the priorities in a table of queued jobs.
+    /// Compares a model with the priorities in a table of queued jobs.
     pub(crate) fn of_snapshot(model: &Model, table: &Table) -> Result<(Self, JobTable)> {
         let jobs = read_queue(table, model, true)?;
         let rankings = [
             Ranking::of_table(model, &jobs),
             Ranking::given(jobs.labels.clone()),
         ];
-        Ok((
-            Self::new(
-                [THE_MODEL, "the scheduler"].map(String::from),
-                rankings,
-                &jobs.inputs,
-                &jobs.ids,
-            ),
-            jobs,
-        ))
+        let names = [THE_MODEL, "the scheduler"].map(String::from);
+        let comparison = Self::new(names, rankings, &jobs.inputs, &jobs.ids);
+        Ok((comparison, jobs))
     }
 
-    /// The same for any policy that can rank a table, and against a second one if there is one.
+    /// Compares a policy with a second policy on a table of queued jobs, or with the table's
+    /// priorities if there is no second policy.
     pub(crate) fn of_policies(
         first: &Policy,
         second: Option<&Policy>,
@@ -167,12 +170,12 @@ impl Comparison {
             .as_ref()
             .map(|other| read_queue(table, other, false))
             .transpose()?;
-        for doubt in [Some(&model), other.as_ref()]
+        for warning in [Some(&model), other.as_ref()]
             .into_iter()
             .flatten()
             .filter_map(Model::warning_about_scores)
         {
-            jobs.read.warn(doubt);
+            jobs.read.warn(warning);
         }
         let second_ranking = match other.as_ref().zip(others_jobs.as_ref()) {
             Some((_, same)) if same.lines != jobs.lines => {
@@ -198,14 +201,16 @@ impl Comparison {
         ))
     }
 
-    /// Against the baseline's ranking in the first round from `at` on.
+    /// Compares a policy with the baseline's ranking in the first round from `at` on that has at
+    /// least two waiting jobs.
     pub(crate) fn of_round(
         first: &Policy,
         replays: &Replays,
         at: &Moment,
     ) -> Result<(Self, RoundQueue)> {
         let (setup, mut baseline) = (&replays.setup, replays.policies[0].clone());
-        // A policy that ranks by estimates from history must be shown those.
+        // If the first policy ranks by estimates from history, the replay must compute those
+        // estimates.
         baseline.history = baseline.history.or(first.history.clone());
         let (replay, from) = (setup.replay(&baseline), setup.time_of(at)?);
         let explains = as_model(first)?.filter(|_| !matches!(first.order, OrderKind::Plan(..)));
@@ -218,12 +223,9 @@ impl Comparison {
             Some(model) => model.score_all(&queue.inputs),
             None => scores_at(&replay, first, from, load)?,
         };
-        let own = Ranking::rated(
-            &model,
-            &queue.inputs,
-            model.apply_guard(scores, &queue.inputs, &loads),
-        )
-        .with_ties_broken(&queue.jobs);
+        let ratings = model.apply_guard(scores, &queue.inputs, &loads);
+        let first_ranking =
+            Ranking::rated(&model, &queue.inputs, ratings).with_ties_broken(&queue.jobs);
 
         let other = as_model(&baseline)?.filter(|_| {
             !matches!(
@@ -248,7 +250,7 @@ impl Comparison {
         let ids = queue.ids(setup);
         let comparison = Self::new(
             names(first, Some(&baseline)),
-            [own, second],
+            [first_ranking, second],
             &queue.inputs,
             &ids,
         );
@@ -266,12 +268,12 @@ impl Comparison {
 
     fn new(
         names: [String; 2],
-        [own, other]: [Ranking; 2],
+        [first, second]: [Ranking; 2],
         inputs: &Array2<f64>,
         ids: &Texts,
     ) -> Self {
-        let (predicted, scheduler) = (&own.priorities, &other.priorities);
-        let (scheduler_ranks, model_ranks) = (ranks(other.keys()), ranks(own.keys()));
+        let (predicted, scheduler) = (&first.priorities, &second.priorities);
+        let (scheduler_ranks, model_ranks) = (ranks(second.keys()), ranks(first.keys()));
         let ranked = |job: usize| Ranked {
             scheduler_priority: scheduler[job],
             predicted_priority: predicted[job],
@@ -288,26 +290,30 @@ impl Comparison {
         Self {
             names,
             rows: jobs.len(),
-            spearman: spearman(other.keys(), own.keys()),
-            kendall: kendall(other.keys(), own.keys()),
-            disagreements: disagreements([&own, &other], ids, &jobs),
+            spearman: spearman(second.keys(), first.keys()),
+            kendall: kendall(second.keys(), first.keys()),
+            disagreements: disagreements([&first, &second], ids, &jobs),
             model_inversions: Inversions::of(&model_ranks, &xs, ids),
             scheduler_inversions: Inversions::of(&scheduler_ranks, &xs, ids),
-            outside_training_range: own.outside_range(),
+            outside_training_range: first.outside_range(),
             groups: groups::of(inputs, &jobs),
             jobs,
         }
     }
 }
 
-fn disagreements([own, other]: [&Ranking; 2], ids: &Texts, jobs: &[Ranked]) -> Vec<Disagreement> {
+fn disagreements(
+    [first, second]: [&Ranking; 2],
+    ids: &Texts,
+    jobs: &[Ranked],
+) -> Vec<Disagreement> {
     let mut rows = ascending(&Vec::from_iter(
         jobs.iter().map(|job| -job.rank_difference.abs()),
     ));
     rows.truncate(DISAGREEMENTS_LISTED);
     rows.retain(|&job| jobs[job].rank_difference != 0.0);
-    let reasons = own.causes(&rows, |job| jobs[job].rank_difference);
-    let scheduler_reasons = other.causes(&rows, |job| -jobs[job].rank_difference);
+    let reasons = first.causes(&rows, |job| jobs[job].rank_difference);
+    let scheduler_reasons = second.causes(&rows, |job| -jobs[job].rank_difference);
     let disagreement = |((&job, reasons), scheduler_reasons): ((&usize, _), _)| Disagreement {
         job: ids.get(job).into(),
         ranked: jobs[job],
@@ -324,7 +330,7 @@ fn disagreements([own, other]: [&Ranking; 2], ids: &Texts, jobs: &[Ranked]) -> V
 impl Inversions {
     fn of(ranks: &[f64], xs: &[Level], ids: &Texts) -> Self {
         let order = ascending(ranks);
-        // For each X, the jobs ranked so far, from the first.
+        // For each X, this holds the jobs ranked so far, in order of rank.
         let mut before: std::collections::BTreeMap<Level, Vec<usize>> = Default::default();
         let (mut count, mut pairs) = (0, Vec::new());
         let keep_widest = |pairs: &mut Vec<(usize, usize)>| {
@@ -337,17 +343,14 @@ impl Inversions {
         };
         for tied in order.chunk_by(|&a, &b| ranks[a] == ranks[b]) {
             for &second in tied {
-                for (_, firsts) in before.range((
+                let worse_xs = (
                     std::ops::Bound::Excluded(xs[second]),
                     std::ops::Bound::Unbounded,
-                )) {
+                );
+                for (_, firsts) in before.range(worse_xs) {
                     count += firsts.len() as u64;
-                    pairs.extend(
-                        firsts
-                            .iter()
-                            .take(PAIRS_LISTED)
-                            .map(|&first| (first, second)),
-                    );
+                    let earliest = firsts.iter().take(PAIRS_LISTED);
+                    pairs.extend(earliest.map(|&first| (first, second)));
                 }
                 if pairs.len() > 50 * PAIRS_LISTED {
                     keep_widest(&mut pairs);

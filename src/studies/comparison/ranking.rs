@@ -1,4 +1,5 @@
-//! One side of a comparison: a priority for each job, and what moved it.
+//! Holds one side of a comparison: a priority for each job and, where possible, the features that
+//! explain that priority.
 
 use ndarray::Array2;
 
@@ -9,19 +10,20 @@ use crate::core::policy::{OrderKind, Policy};
 use crate::edges::input::JobTable;
 use crate::studies::prediction::explain;
 
-/// A job's causes are measured against the mean of at most this many.
+/// A job's contributions are compared with their mean over at most this many jobs of the queue.
 const TYPICAL_JOBS: usize = 500;
 const CAUSES_LISTED: usize = 3;
 
 pub struct Ranking<'r> {
     pub priorities: Vec<f64>,
-    /// What the ranks go by, if equal priorities do not share a rank.
+    /// Each job's place after ties are broken. If it is `None`, equal priorities share a rank.
     places: Option<Vec<f64>>,
-    /// `None` if the priorities cannot be taken apart.
+    /// The model, the inputs and the ratings behind the priorities, or `None` if the priorities
+    /// were simply given.
     source: Option<(&'r Model, &'r Array2<f64>, Vec<Rating>)>,
 }
 
-/// A model with no score, and with the policy's guard.
+/// A model that has the policy's guard but no score.
 pub fn guard_alone(policy: &Policy) -> Model {
     let scorer = Scorer::Linear(LinearScore { terms: Vec::new() });
     Model {
@@ -34,13 +36,14 @@ pub fn guard_alone(policy: &Policy) -> Model {
     }
 }
 
-/// The policy as a function of a job's own row, if it is one.
+/// Converts the policy to a model, or returns `None` if the policy needs more than each job's row
+/// of inputs.
 pub fn as_model(policy: &Policy) -> Result<Option<Model>> {
     let rule = match &policy.order {
         OrderKind::Quota => Rule::quota(),
         OrderKind::Fcfs => Rule::of_formula("-wait"),
         OrderKind::Sjf => Rule::of_formula("remaining"),
-        // A site factor applies its model's own guard.
+        // A site factor already applies the guard of its model.
         OrderKind::Multifactor(..) => return Ok(policy.model().map(|model| Model::clone(model))),
         OrderKind::Model(_) | OrderKind::Plan(..) => {
             let mut model = policy.source_model().map(|model| Model::clone(model));
@@ -91,8 +94,8 @@ impl<'r> Ranking<'r> {
         Self { priorities, ..self }
     }
 
-    /// In a replay, a tie goes to the job that arrived first. `jobs` are the positions in the
-    /// trace.
+    /// Breaks ties as a replay does, in favour of the job that arrived first. `jobs` are the jobs'
+    /// positions in the trace.
     pub fn with_ties_broken(self, jobs: &[usize]) -> Self {
         let mut order = Vec::from_iter(0..jobs.len());
         order.sort_by(|&a, &b| {
@@ -137,7 +140,7 @@ impl<'r> Ranking<'r> {
                 .chain((0..count).step_by(count / TYPICAL_JOBS + 1)),
         );
         let contributions = explain(model, inputs, ratings, &rows);
-        let (own, typical) = contributions.parts.split_at(jobs.len());
+        let (parts_of_jobs, typical) = contributions.parts.split_at(jobs.len());
         let mean_part = |feature: usize| {
             typical.iter().map(|parts| parts[feature]).sum::<f64>() / typical.len() as f64
         };
@@ -152,6 +155,6 @@ impl<'r> Ranking<'r> {
             causes.truncate(CAUSES_LISTED);
             causes
         };
-        jobs.iter().zip(own).map(causes_of).collect()
+        jobs.iter().zip(parts_of_jobs).map(causes_of).collect()
     }
 }

@@ -1,4 +1,5 @@
-//! Checks that labels, or a model, move the right way with each feature.
+//! Checks that labels, or a model's priorities, move in the expected direction with each feature.
+//! It varies one feature at a time, and reports the largest move the wrong way as a `Violation`.
 
 use ndarray::{Array1, Array2, Axis};
 use rayon::prelude::*;
@@ -14,12 +15,12 @@ use crate::core::model::{Model, Scorer};
 use crate::edges::input::JobTable;
 
 const PERCENTILES: [usize; 7] = [5, 20, 35, 50, 65, 80, 95];
-/// The jobs whose other features are held fixed.
+/// The number of sampled jobs on which each feature is varied while the others are held fixed.
 const HELD_JOBS: usize = 64;
 /// A wrong-way move smaller than this share of the priorities' standard deviation is not reported.
 const TOLERANCE: f64 = 0.05;
-/// The same for a move against a feature that goes the right way overall, which is more often an
-/// artefact of the fit.
+/// The tolerance for a local wrong-way move in a feature that goes the right way overall. It is
+/// higher because such a move is more often an artefact of the fit.
 const LOCAL_TOLERANCE: f64 = 0.25;
 /// Labels are judged by fits on this many random halves of the rows, which must all agree.
 const HALVES: u64 = 6;
@@ -30,7 +31,7 @@ pub const FEWEST_LABELS: usize = 20;
 pub struct Violation {
     pub feature: String,
     pub expected: Direction,
-    /// The feature's two values, in minutes for a time.
+    /// The two values of the feature between which the move happens. Times are in minutes.
     pub from: f64,
     pub to: f64,
     /// How far the priority moves the wrong way between them.
@@ -62,7 +63,8 @@ pub fn check_labels(jobs: &JobTable, fewest: usize) -> Result<()> {
 }
 
 impl Audit {
-    /// Labels cannot be asked "what if", so shallow boosted trees stand in for them.
+    /// Audits the labels. They have no value for a job whose features are changed, so shallow
+    /// boosted trees are fitted to them and audited instead.
     pub fn of_labels(jobs: &JobTable, seed: u64) -> Result<Self> {
         let schema = Schema::standard();
         let examples = Examples::new(
@@ -108,7 +110,7 @@ impl Audit {
         ))
     }
 
-    /// Looks at the model around `inputs`.
+    /// Audits the model on jobs that are sampled from `inputs`.
     pub fn of_model(model: &Model, inputs: &Array2<f64>, seed: u64) -> Self {
         let scores: Array1<f64> = model
             .score_all(&sample(inputs, 1000, seed))
@@ -131,7 +133,8 @@ impl Audit {
         )
     }
 
-    /// `can_judge` says whether the scorers can be trusted on a move between two values of a feature.
+    /// Audits several scoring functions together. `can_judge` says whether they can be trusted on a
+    /// move between two values of a feature.
     fn of_scorers(
         schema: &Schema,
         inputs: &Array2<f64>,
@@ -186,8 +189,9 @@ impl Audit {
     }
 }
 
-/// The jobs that declare X and Y, if hardly any job declares only one. The data then cannot say
-/// which of the two being missing matters, so the audit does not ask.
+/// Returns the jobs that declare both X and Y, if hardly any job declares only one of them. Such
+/// data cannot show which of the two missing values matters, so the audit then treats them as
+/// missing together.
 fn declared_if_missing_together(inputs: &Array2<f64>) -> Option<Array2<f64>> {
     let missing = |job: usize| {
         [Input::X, Input::Y]
@@ -203,6 +207,7 @@ fn declared_if_missing_together(inputs: &Array2<f64>) -> Option<Array2<f64>> {
         .then(|| inputs.select(Axis(0), &declared))
 }
 
+/// Returns a copy in which a job that lacks X or Y lacks both.
 fn missing_together(inputs: &Array2<f64>) -> Array2<f64> {
     let (mut inputs, levels) = (inputs.clone(), [Input::X as usize, Input::Y as usize]);
     for mut job in inputs
@@ -215,7 +220,8 @@ fn missing_together(inputs: &Array2<f64>) -> Array2<f64> {
     inputs
 }
 
-/// The features to vary: a tree model's own, or else the standard ones.
+/// The features to vary: those of a tree model's schema, or the standard features for any other
+/// model.
 pub fn schema_of(model: &Model) -> Schema {
     match &model.scorer {
         Scorer::Trees(trees) => trees.schema.clone(),
@@ -226,8 +232,8 @@ pub fn schema_of(model: &Model) -> Schema {
     }
 }
 
-/// The largest wrong-way move between two values that stands clear of the disagreement between the
-/// curves.
+/// The largest wrong-way move between two values, among the moves that are clearly larger than the
+/// disagreement between the curves.
 fn worst_move(
     schema: &Schema,
     feature: &Feature,
@@ -243,12 +249,12 @@ fn worst_move(
         .iter()
         .map(|curve| wrong_way(curve, 0, values.len() - 1))
         .sum();
-    let tolerance = spread
-        * if overall > 0.0 {
-            TOLERANCE
-        } else {
-            LOCAL_TOLERANCE
-        };
+    let tolerated_share = if overall > 0.0 {
+        TOLERANCE
+    } else {
+        LOCAL_TOLERANCE
+    };
+    let tolerance = spread * tolerated_share;
     let pairs = (0..values.len()).flat_map(|to| (0..to).map(move |from| (from, to)));
     let moves = pairs.filter_map(|(from, to)| {
         let sizes: Array1<f64> = curves
@@ -256,11 +262,8 @@ fn worst_move(
             .map(|curve| wrong_way(curve, from, to))
             .collect();
         let size = sizes.mean()?;
-        (size > tolerance && size > 3.0 * sizes.std(0.0) && size > 1e-9).then_some((
-            size,
-            values[from],
-            values[to],
-        ))
+        let is_clear = size > tolerance && size > 3.0 * sizes.std(0.0) && size > 1e-9;
+        is_clear.then_some((size, values[from], values[to]))
     });
     let moves = moves.filter(|&(_, from, to)| can_judge(feature, [from, to]));
     let (size, from, to) = moves.max_by(|a, b| a.0.total_cmp(&b.0))?;

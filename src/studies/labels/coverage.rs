@@ -1,4 +1,5 @@
-//! Where a labelled set is thin, and where its rows contradict each other.
+//! Finds the weaknesses of a labelled set: values that too few rows have, features that only vary
+//! together, and rows that contradict each other. Audits and the report on a training show them.
 
 use ndarray::Array2;
 use rustc_hash::FxHashMap;
@@ -9,6 +10,7 @@ use crate::core::features::{Feature, Input, Schema};
 use crate::core::stats::extent;
 use crate::edges::input::JobTable;
 
+/// A value or range of a feature that too few rows cover.
 #[derive(Debug, Clone, Serialize)]
 pub struct ThinSpot {
     pub feature: String,
@@ -83,9 +85,9 @@ pub fn thin_spots(jobs: &JobTable) -> Vec<ThinSpot> {
     spots
 }
 
-/// Whether another feature could be what moves the labels the wrong way between these two values
-/// of a level or a flag. That is so if the rows of the two values hardly ever agree in that other
-/// feature, and if its own sound effect goes that way.
+/// Whether another feature could be the reason why the labels move the wrong way between these two
+/// values of a level or a flag. That is the case if rows with the two values hardly ever share a
+/// value of the other feature, and the other feature's expected effect goes that way.
 pub fn is_confounded(
     schema: &Schema,
     inputs: &Array2<f64>,
@@ -103,10 +105,11 @@ pub fn is_confounded(
         let shared: usize = (0..4)
             .map(|value| counts[0][value].min(counts[1][value]))
             .sum();
-        let [from, to] = counts.map(|own| {
-            (0..4).map(|value| value * own[value]).sum::<usize>() as f64
-                / own.iter().sum::<usize>() as f64
-        });
+        let mean_value = |rows_by_value: [usize; 4]| {
+            let total: usize = (0..4).map(|value| value * rows_by_value[value]).sum();
+            total as f64 / rows_by_value.iter().sum::<usize>() as f64
+        };
+        let [from, to] = counts.map(mean_value);
         let signs = f64::from(feature.direction.sign() * other.direction.sign());
         shared < FEWEST_ROWS && (to - from) * signs < 0.0
     };
@@ -125,15 +128,13 @@ pub struct Contradiction {
     pub greatest_label: f64,
 }
 
-/// The largest disagreements first.
+/// Finds all the contradictions, with the largest difference in labels first.
 pub fn contradictions(jobs: &JobTable) -> Vec<Contradiction> {
     let mut alike: FxHashMap<[u64; 10], Vec<usize>> = FxHashMap::default();
-    (0..jobs.len()).for_each(|job| {
-        alike
-            .entry(Input::STANDARD.map(|input| input.of(jobs.row(job)).to_bits()))
-            .or_default()
-            .push(job)
-    });
+    for job in 0..jobs.len() {
+        let features = Input::STANDARD.map(|input| input.of(jobs.row(job)).to_bits());
+        alike.entry(features).or_default().push(job);
+    }
     let found = alike.into_values().filter_map(|rows| {
         let (least_label, greatest_label) = extent(rows.iter().map(|&job| jobs.labels[job]))
             .filter(|(least, greatest)| least < greatest)?;

@@ -1,4 +1,5 @@
-//! What one feature does to a priority while the others are held fixed.
+//! Measures how one feature changes a priority while the other features are held fixed. Audits are
+//! built on these curves.
 
 use ndarray::{Array2, Axis};
 use rand::{Rng, SeedableRng};
@@ -9,10 +10,10 @@ use crate::core::features::{Feature, Input, Origin, Schema};
 use crate::core::learn::validate::shuffled;
 use crate::core::stats::{mean, nearest_rank};
 
-/// A value needs this many rows before anything is said of it.
+/// The minimum number of rows that a value needs before an audit draws conclusions about it.
 pub const FEWEST_ROWS: usize = 10;
 
-/// The mean priority of the same jobs with one feature set to each of some values.
+/// The mean priority of a fixed set of jobs, for each of several values of one feature.
 #[derive(Debug, Clone, Serialize)]
 pub struct Curve {
     pub feature: String,
@@ -28,7 +29,8 @@ pub fn sample(inputs: &Array2<f64>, count: usize, seed: u64) -> Array2<f64> {
     )
 }
 
-/// Made-up jobs over the features' ranges, for looking at a model without its data.
+/// Generates random jobs that span the features' ranges, so that a model can be examined without
+/// its training data.
 pub fn probes(schema: &Schema, seed: u64) -> Array2<f64> {
     let mut random = ChaCha8Rng::seed_from_u64(seed);
     let mut inputs = Array2::ones((400, Input::COUNT + schema.extras.len()));
@@ -42,12 +44,12 @@ pub fn probes(schema: &Schema, seed: u64) -> Array2<f64> {
             .iter()
             .filter(|feature| feature.divisor.is_none())
         {
-            let usual = if feature.is_continuous() {
+            let default_range = if feature.is_continuous() {
                 (1.0, 2000.0)
             } else {
                 (0.0, if feature.origin.is_level() { 3.0 } else { 1.0 })
             };
-            let (least, most) = feature.range.unwrap_or(usual);
+            let (least, most) = feature.range.unwrap_or(default_range);
             let share: f64 = random.random();
             let value = if feature.is_continuous() {
                 least + ((most - least).ln_1p() * share).exp_m1()
@@ -61,7 +63,8 @@ pub fn probes(schema: &Schema, seed: u64) -> Array2<f64> {
     inputs
 }
 
-/// Values that the data covers: percentiles of a number, or each frequent enough level.
+/// The values at which to test a feature: percentiles of a numeric feature, or each level that
+/// enough rows have.
 pub fn grid(feature: &Feature, inputs: &Array2<f64>, percents: &[usize]) -> Vec<f64> {
     let mut values: Vec<f64> = inputs
         .rows()
@@ -87,7 +90,8 @@ pub fn grid(feature: &Feature, inputs: &Array2<f64>, percents: &[usize]) -> Vec<
     grid
 }
 
-/// The priority of each of `jobs` at each of `values`.
+/// For each of the `values`, the priority of each job with the feature at `origin` set to that
+/// value.
 pub fn responses(
     origin: Origin,
     values: &[f64],

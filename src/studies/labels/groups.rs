@@ -1,4 +1,5 @@
-//! The five major groups of a labelled set, each summed up as a readable rule.
+//! Splits a labelled set into up to five major groups by label, and describes each group with a
+//! short rule for `ares audit`. Each rule is the best leaf of a shallow decision tree.
 
 use linfa::Dataset;
 use linfa::traits::Fit;
@@ -22,13 +23,14 @@ pub struct GroupRule {
     pub greatest_label: f64,
     pub rows: usize,
     pub rule: String,
-    /// The share of the rows that meet the rule that are in the group, and of the group that meets
-    /// it.
+    /// Of the rows that meet the rule, the share that is in the group.
     pub precision: f64,
+    /// Of the rows in the group, the share that meets the rule.
     pub coverage: f64,
 }
 
-/// For each feature, the open interval that a leaf's rows lie in.
+/// For each feature, the interval in which a leaf's rows lie. It excludes the lower end and
+/// includes the upper end.
 type Bounds = Vec<(f64, f64)>;
 
 pub fn group_rules(jobs: &JobTable, seed: u64) -> Result<Vec<GroupRule>> {
@@ -50,9 +52,9 @@ pub fn group_rules(jobs: &JobTable, seed: u64) -> Result<Vec<GroupRule>> {
         let Some((least_label, greatest_label)) = extent(labels()) else {
             continue;
         };
-        // linfa-trees adds class weights up in hash order and breaks ties by it. With two classes
-        // the sums commute, and with these weights no count of one class can tie with one
-        // of the other.
+        // linfa-trees sums class weights and breaks ties in hash order, which varies between runs.
+        // With two classes the order of a sum does not matter, and with these weights the two
+        // classes can never tie.
         let targets: Array1<bool> = rows.iter().map(|&row| groups[row] == group).collect();
         let weights = targets.mapv(|is_member| if is_member { 1.0 + 1.0 / 4096.0 } else { 1.0 });
         let dataset = Dataset::new(records.clone(), targets.clone()).with_weights(weights);
@@ -113,7 +115,7 @@ pub fn group_rules(jobs: &JobTable, seed: u64) -> Result<Vec<GroupRule>> {
     Ok(rules)
 }
 
-/// Each label's group by k-means in one dimension, from evenly spaced centres.
+/// Assigns each label to a group with one-dimensional k-means, starting from evenly spaced centres.
 fn cluster(labels: &[f64]) -> Vec<usize> {
     let (least, greatest) = extent(labels.iter().copied()).unwrap_or_default();
     let mut centres: [f64; GROUPS] = std::array::from_fn(|group| {
@@ -127,13 +129,11 @@ fn cluster(labels: &[f64]) -> Vec<usize> {
     };
     for _ in 0..20 {
         centres = std::array::from_fn(|group| {
-            mean(
-                labels
-                    .iter()
-                    .copied()
-                    .filter(|&label| nearest(centres, label) == group),
-            )
-            .unwrap_or(centres[group])
+            let members = labels
+                .iter()
+                .copied()
+                .filter(|&label| nearest(centres, label) == group);
+            mean(members).unwrap_or(centres[group])
         });
     }
     labels

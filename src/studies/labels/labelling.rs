@@ -1,4 +1,5 @@
-//! Labels by rule, for a table of jobs or for queue states that are sampled from a trace.
+//! Carries out `ares label`. It applies the label rules to a table of jobs, or to waiting jobs that
+//! are sampled from a replay of a trace.
 
 use std::path::{Path, PathBuf};
 
@@ -24,7 +25,8 @@ pub struct LabelSettings {
     pub rules: Option<PathBuf>,
     pub weight: Vec<Pair>,
     pub samples: Option<u32>,
-    /// In place of samples, the whole queue of the first round from this time on.
+    /// If set, the whole queue of the first round from this time on is labelled instead of a
+    /// sample.
     pub at: Option<Moment>,
     /// The policy that a trace is replayed under.
     pub policy: Option<String>,
@@ -42,9 +44,9 @@ pub enum LabelledJobs {
 pub struct Labelling {
     pub rules: LabelRules,
     pub jobs: LabelledJobs,
-    /// Each job's group, from 0, and its priority.
+    /// Each job's group, counted from 0, and its priority.
     pub labels: Vec<(usize, f64)>,
-    /// Every file that was read beside the jobs' own.
+    /// Every file that was read apart from the file of jobs.
     pub sources: Vec<Source>,
 }
 
@@ -81,13 +83,11 @@ impl LabelSettings {
         let jobs = if table.is_trace() && !table.has(Field::Quota) {
             self.sample(jobs, &mut sources)?
         } else {
-            let rows = JobTable::read(
-                &table,
-                &Needs {
-                    inputs: Input::STANDARD.into(),
-                    ..Needs::default()
-                },
-            )?;
+            let needs = Needs {
+                inputs: Input::STANDARD.into(),
+                ..Needs::default()
+            };
+            let rows = JobTable::read(&table, &needs)?;
             LabelledJobs::Table(Box::new((table, rows)))
         };
         let rows = jobs

@@ -1,4 +1,4 @@
-//! All that `audit` finds, of labels or of a model.
+//! Carries out `ares audit`, and gathers all its findings on a set of labels or on a model.
 
 use super::audit::{Audit, FEWEST_LABELS, check_labels, schema_of};
 use super::coverage::{Contradiction, ThinSpot, contradictions, thin_spots};
@@ -14,13 +14,13 @@ pub struct Review {
     pub schema: Schema,
     pub audit: Audit,
     pub rows: usize,
-    /// Whether the rows are the user's, and not made up.
+    /// Whether the user gave a table of jobs. Without one, the rows are generated.
     pub has_jobs: bool,
     pub outside_range: Option<RangeCount>,
     pub labels: Option<LabelFindings>,
 }
 
-/// What only a labelled set has.
+/// The findings that only an audit of labels has.
 pub struct LabelFindings {
     pub read: ReadSummary,
     pub thin: Vec<ThinSpot>,
@@ -41,8 +41,8 @@ impl Review {
         )
     }
 
-    /// Of the model if there is one, around the jobs or around made-up ones; or else of the jobs'
-    /// labels.
+    /// Audits the model if there is one, on the given jobs or on generated ones. Otherwise it
+    /// audits the labels of the jobs.
     pub fn of(model: Option<&Model>, jobs: Option<JobTable>, seed: u64) -> Result<Self> {
         let has_jobs = jobs.is_some();
         if let Some(model) = model {

@@ -1,4 +1,5 @@
-//! Labels made by rule: a major group, a place within it, and aging.
+//! Computes a job's label by rule. The label combines the job's major group, its place within that
+//! group, and aging. The default rules are in `default.toml`, and users can override them.
 
 use serde::Deserialize;
 
@@ -52,15 +53,13 @@ struct Midpoints {
 impl LabelRules {
     pub const DEFAULT_TEXT: &str = include_str!("default.toml");
 
-    /// The default rules, changed by a file and then by `FEATURE=WEIGHT` pairs.
+    /// Reads the default rules, and overrides them with a file and then with `FEATURE=WEIGHT`
+    /// pairs.
     pub fn read(file: Option<&Source>, weights: &[Pair]) -> Result<Self> {
         let mut merged: toml::Table =
             Source::from_bytes("the default rules", Self::DEFAULT_TEXT).toml()?;
-        for (key, value) in file
-            .map(Source::toml::<toml::Table>)
-            .transpose()?
-            .unwrap_or_default()
-        {
+        let overrides = file.map(Source::toml::<toml::Table>).transpose()?;
+        for (key, value) in overrides.unwrap_or_default() {
             match (merged.get_mut(&key), value) {
                 (Some(toml::Value::Table(defaults)), toml::Value::Table(changes)) => {
                     defaults.extend(changes)
@@ -136,10 +135,10 @@ impl LabelRules {
             .map(|(_, problem)| problem)
     }
 
-    /// Each feature's weight, and how strong the job is in it, from 0 to 1.
+    /// Each feature's weight, and how much the feature favours the job, from 0 to 1.
     fn strengths(&self, inputs: &[f64]) -> [(f64, f64); 9] {
         let (weights, midpoints) = (&self.weights, &self.midpoints);
-        // Falls from 1 to 0 over several orders of magnitude around the midpoint.
+        // This falls from 1 to 0 over several orders of magnitude around the midpoint.
         let smallness = |value: f64, midpoint: f64| 1.0 / (1.0 + (value / midpoint).sqrt());
         [
             (weights.x, 1.0 - level_group(Input::X.of(inputs)) / 3.0),
@@ -166,18 +165,17 @@ impl LabelRules {
         ]
     }
 
-    /// The job's group, from 0, and its label.
+    /// Returns the job's group, counted from 0, and its label.
     pub fn label(&self, inputs: &[f64]) -> (usize, f64) {
         let matches = |wanted: Option<bool>, input: Input| {
             wanted.is_none_or(|wanted| f64::from(wanted) == input.of(inputs))
         };
         let takes = |group: &Group| {
-            group
-                .max_x
-                .is_none_or(|worst| Input::X.of(inputs) <= f64::from(worst))
-                && group
-                    .max_y
-                    .is_none_or(|worst| Input::Y.of(inputs) <= f64::from(worst))
+            let is_within = |most: Option<u16>, input: Input| {
+                most.is_none_or(|most| input.of(inputs) <= f64::from(most))
+            };
+            is_within(group.max_x, Input::X)
+                && is_within(group.max_y, Input::Y)
                 && matches(group.sla, Input::Sla)
                 && matches(group.full, Input::Full)
         };

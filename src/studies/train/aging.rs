@@ -1,4 +1,5 @@
-//! How a trained model goes on aging a job past the longest wait in its labels.
+//! Chooses how a trained model keeps aging a job that has waited longer than any job in its labels.
+//! Trees cannot extrapolate, so such a job's priority would otherwise stop improving.
 
 use crate::core::features::{Input, Origin};
 use crate::core::limits;
@@ -11,16 +12,17 @@ use crate::studies::labels::effects::{responses, sample};
 /// The rate is measured on this many of the labelled jobs.
 const MEASURED_JOBS: usize = 200;
 
-/// The score keeps falling at its mean rate over the labelled waits. Even if waiting gains a job
-/// little or nothing there, it crosses the whole range of the labels within a day, or within the
-/// longest labelled wait if that is longer. `None` for a model that was told to ignore the wait.
+/// Beyond the labelled waits, the score keeps falling at its mean rate over those waits. The rate
+/// has a minimum, in case the labels reward waiting little or not at all: the score must cross the
+/// whole range of the labels within a day, or within the longest labelled wait if that is longer.
+/// Returns `None` for a model that does not read the wait.
 pub fn aging_of(model: &Model, jobs: &JobTable, seed: u64) -> Option<Aging> {
     let waits = jobs.inputs.column(Input::Waiting as usize);
     let (shortest, longest) =
         extent(waits.iter().copied()).filter(|_| model.reads(Input::Waiting))?;
-    // One stray row must not put off the aging of all jobs.
-    let usual = percentile(&mut waits.to_vec(), 99)?;
-    let longest = longest.min((4.0 * usual).max(seconds(HOUR)));
+    // A single outlier must not postpone the aging of all jobs.
+    let p99 = percentile(&mut waits.to_vec(), 99)?;
+    let longest = longest.min((4.0 * p99).max(seconds(HOUR)));
     let wait = Origin::Builtin(Input::Waiting);
     let scores = responses(
         wait,
@@ -28,15 +30,12 @@ pub fn aging_of(model: &Model, jobs: &JobTable, seed: u64) -> Option<Aging> {
         &sample(&jobs.inputs, MEASURED_JOBS, seed),
         |inputs| model.score_all(inputs),
     );
-    let fall = mean(
-        scores[0]
-            .iter()
-            .zip(&scores[1])
-            .map(|(early, late)| early - late),
-    )?;
+    let pairs = scores[0].iter().zip(&scores[1]);
+    let fall = mean(pairs.map(|(early, late)| early - late))?;
     let (least, most) = extent(jobs.labels.iter().copied())?;
 
-    // A few minutes of labelled waiting say too little to extend their rate for hours.
+    // The fall is spread over at least an hour, because a rate from a few minutes of waiting cannot
+    // be extrapolated for hours.
     let learned = fall / (longest - shortest).max(seconds(HOUR));
     let slowest = (most - least) / longest.max(seconds(DAY));
     let points_per_hour = rounded(learned.max(slowest) * seconds(HOUR));

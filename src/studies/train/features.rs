@@ -1,4 +1,5 @@
-//! The user's changes to the standard features.
+//! Builds the `Schema` of a model from the standard features and the user's changes to them:
+//! dropped features, extra columns and ratios.
 
 use serde::{Deserialize, Serialize};
 
@@ -10,12 +11,12 @@ use crate::core::message::Message;
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
 pub struct FeatureSettings {
-    /// Features to leave out, alone or in lists with commas.
+    /// The features to leave out. Each entry is a name or a comma-separated list of names.
     pub drop: Vec<String>,
-    /// Headers of the user's own columns.
+    /// The headers of extra columns to use as numeric features.
     pub add_numeric: Vec<String>,
     pub add_categorical: Vec<String>,
-    /// Each as in `quota/tokens`.
+    /// Ratios of two features to add, each written like `quota/tokens`.
     pub add_ratio: Vec<String>,
 }
 
@@ -24,7 +25,8 @@ impl FeatureSettings {
         self.drop.iter().flat_map(|names| names.split(','))
     }
 
-    /// Whether a standard feature stays, by whichever of its names others are dropped.
+    /// Whether the standard feature with this name is kept. The user can drop it under any of its
+    /// names.
     pub fn keeps(&self, name: &str) -> bool {
         let features = Schema::standard().features;
         !self
@@ -32,19 +34,18 @@ impl FeatureSettings {
             .any(|dropped| position(&features, dropped).is_ok_and(|at| features[at].name == name))
     }
 
-    /// The user's columns, with the levels of categories still to be learned.
+    /// The user's extra columns. The levels of the categorical ones are still empty.
     pub fn extras(&self) -> Vec<Extra> {
         let numbers = self.add_numeric.iter().map(|column| Extra {
             column: column.clone(),
             ..Extra::default()
         });
-        numbers
-            .chain(self.add_categorical.iter().map(|column| Extra {
-                column: column.clone(),
-                levels: Some(Vec::new()),
-                ..Extra::default()
-            }))
-            .collect()
+        let categories = self.add_categorical.iter().map(|column| Extra {
+            column: column.clone(),
+            levels: Some(Vec::new()),
+            ..Extra::default()
+        });
+        numbers.chain(categories).collect()
     }
 
     /// The schema for these `extras`. One-hot columns have no order, so a monotone model gets X and
@@ -75,14 +76,15 @@ impl FeatureSettings {
                 features.push(ratio);
             }
         }
-        if let Some(twice) = features.iter().enumerate().find(|(at, feature)| {
+        let is_duplicate = |(at, feature): &(usize, &Feature)| {
             features[..*at]
                 .iter()
                 .any(|other| other.name == feature.name)
-        }) {
+        };
+        if let Some((_, duplicate)) = features.iter().enumerate().find(is_duplicate) {
             return Err(Error::Usage(format!(
                 "{} is already a feature",
-                quoted(&twice.1.name)
+                quoted(&duplicate.name)
             )));
         }
         for name in self.dropped() {

@@ -1,4 +1,5 @@
-//! How much each feature matters to a model.
+//! Measures how much each feature matters to a model, by shuffling the feature and seeing how far
+//! the error rises. `train` reports the result.
 
 use ndarray::{Axis, s};
 use serde::Serialize;
@@ -14,13 +15,15 @@ pub struct Importance {
     pub rmse_increase: f64,
 }
 
-/// Permutation importance. A feature's one-hot columns are shuffled together.
+/// Accumulates permutation importance over one or more folds. A feature's one-hot columns are
+/// shuffled together.
 pub struct Shuffler<'s> {
     schema: &'s Schema,
     seed: u64,
     rows_per_call: usize,
     rows: usize,
-    /// Squared errors with each feature shuffled, and last with none.
+    /// The sum of squared errors with each feature shuffled. The last entry is the sum with no
+    /// feature shuffled.
     squares: Vec<f64>,
 }
 
@@ -36,7 +39,7 @@ impl<'s> Shuffler<'s> {
         }
     }
 
-    /// Measures how each feature matters to a sample of the rows.
+    /// Adds the errors of `ensemble` on a sample of the `examples`.
     pub fn measure(&mut self, ensemble: &Ensemble, examples: &Examples) {
         let order = shuffled(examples.len(), self.seed);
         let sample = examples.select(&order[..order.len().min(self.rows_per_call)]);
@@ -44,8 +47,8 @@ impl<'s> Shuffler<'s> {
             .records
             .select(Axis(0), &shuffled(sample.len(), self.seed.wrapping_add(1)));
         let owners = self.schema.owners();
-        // One copy of the sample for each feature. In a single batch, each tree is fetched from
-        // memory once.
+        // There is one copy of the sample for each feature, and one that stays unchanged.
+        // Predicting them in a single batch fetches each tree from memory only once.
         let mut records = sample.records.select(
             Axis(0),
             &Vec::from_iter(0..sample.len()).repeat(self.squares.len()),

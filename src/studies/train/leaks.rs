@@ -1,4 +1,5 @@
-//! Keeps the label out of the features, where it would make any model look perfect.
+//! Checks that the label has not leaked into the features, where it would make any model look
+//! perfect. The check runs when a labelled table is read.
 
 use crate::core::error::{Error, Result, quoted};
 use crate::core::features::{Input, Needs};
@@ -8,9 +9,12 @@ use crate::edges::records::TokenSource;
 use crate::edges::table::{Field, Table};
 use crate::studies::labels::audit::FEWEST_LABELS;
 
-/// Beyond this rank correlation, a column of the user's own is hardly anything but the label.
+/// A column whose rank correlation with the label is at least this high is probably derived from
+/// the label.
 const SUSPICIOUS: f64 = 0.995;
 
+/// Fails if a feature is the label or a copy of it, and warns if a feature ranks the jobs as the
+/// label does.
 pub fn check(table: &Table, needs: &Needs, jobs: &mut JobTable) -> Result<()> {
     let column = |field| table.columns.get(field).map(|column| column.index);
     let tokens = TokenSource::choose(table, None)?.field();
@@ -21,15 +25,11 @@ pub fn check(table: &Table, needs: &Needs, jobs: &mut JobTable) -> Result<()> {
             Field::of(input)
         })
     });
-    let features: Vec<usize> = standard
-        .chain(
-            needs
-                .extras
-                .iter()
-                .map(|extra| table.position(&extra.column).ok()),
-        )
-        .flatten()
-        .collect();
+    let extras = needs
+        .extras
+        .iter()
+        .map(|extra| table.position(&extra.column).ok());
+    let features: Vec<usize> = standard.chain(extras).flatten().collect();
     let refuse = |name: &str, what: &str| {
         Err(Error::Usage(format!(
             "the column {} is {what}, so it cannot be a feature",
@@ -42,8 +42,8 @@ pub fn check(table: &Table, needs: &Needs, jobs: &mut JobTable) -> Result<()> {
     {
         return refuse(header, "the label");
     }
-    // The usual columns may well decide the label alone, so only those that the user has picked are
-    // doubted.
+    // A standard column may legitimately decide the label alone, so only the columns that the user
+    // has picked are checked.
     let is_picked = |&at: &usize| {
         table
             .columns
@@ -57,7 +57,8 @@ pub fn check(table: &Table, needs: &Needs, jobs: &mut JobTable) -> Result<()> {
     let is_enough = jobs.labels.len() >= FEWEST_LABELS;
     for position in features.into_iter().filter(is_picked).filter(|_| is_enough) {
         let (header, mut known) = (&table.headers()[position], Vec::new());
-        // From the file, since a category's values have been replaced by its levels.
+        // The values are read from the file again, because `jobs` has replaced a category's values
+        // by its levels.
         let mut labels = jobs.lines.iter().zip(&jobs.labels).peekable();
         table.any_row(|row| {
             let label = labels

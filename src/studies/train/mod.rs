@@ -1,4 +1,9 @@
-//! From a labelled table to a model, with its validation.
+//! Trains a tree model on a table of labelled jobs, and validates it. `ares train` calls
+//! `read_labelled` and then `train`.
+//!
+//! `settings` and `features` hold the user's choices, and `leaks` keeps the label out of the
+//! features. After the fit, `importance` measures each feature and `aging` extends the model to
+//! longer waits.
 
 mod aging;
 mod features;
@@ -30,10 +35,12 @@ use crate::core::workload::DEFAULT_SEED;
 use crate::edges::input::JobTable;
 use crate::edges::table::{Field, Source, Table};
 
-/// By default leaves grow until the model stays near this many nodes, of 16 bytes each.
+/// By default, the minimum size of a leaf is raised to keep the model near this many nodes. A node
+/// takes 16 bytes.
 const DEFAULT_MOST_NODES: usize = 32_000_000;
 const FOLDS_UNLESS_GIVEN: usize = 5;
 
+/// Another kind of model, with its error on the same folds as the trained model.
 #[derive(Debug, Clone, Serialize)]
 pub struct Rival {
     pub name: &'static str,
@@ -41,6 +48,7 @@ pub struct Rival {
     pub scores: Scores,
 }
 
+/// The result of a training.
 pub struct Training {
     pub model: Model,
     /// The number of folds and the error on held-out rows, if the model was validated.
@@ -49,16 +57,18 @@ pub struct Training {
     pub held_out: Option<Vec<f64>>,
     pub importances: Vec<Importance>,
     pub search: Option<Search>,
-    /// Other models on the same folds.
+    /// Other models that were validated on the same folds.
     pub rivals: Vec<Rival>,
-    /// Of the labels; empty if they are too few.
+    /// The audit of the labels. It is empty if there are too few labels.
     pub audit: Audit,
     pub warnings: Vec<Message>,
 }
 
-/// What takes too long to work out unless a page shows it.
+/// Further results that take long to compute, so they are only computed for a report that shows
+/// them.
 pub struct CloserLook {
-    /// For each row: held out if the model was validated, else from the final model.
+    /// The prediction for each row. It is the held-out prediction if the model was validated, and
+    /// the final model's otherwise.
     pub predictions: Vec<f64>,
     pub of_model: Audit,
     pub thin_spots: Vec<ThinSpot>,
@@ -77,7 +87,7 @@ impl Training {
     }
 }
 
-/// Checks the settings, and reads the table as they need it.
+/// Checks the settings, and reads the columns that they need from a labelled table.
 pub fn read_labelled(source: &Source, settings: &TrainSettings) -> Result<JobTable> {
     let needs = settings.needs()?;
     let table = Table::open_with(source, &settings.table, &[&[Field::Label]])?;
@@ -137,12 +147,11 @@ pub fn train(
         .as_ref()
         .map_or_else(|| params.clone(), |search| search.chosen(&params));
     let ensemble = examples.fit(&chosen)?;
-    let fold_count = settings
-        .learning
-        .cv
-        .or((settings.learning.search || settings.learning.monotone)
-            .then_some(FOLDS_UNLESS_GIVEN.min(distinct))
-            .filter(|&count| count > 1));
+    let needs_folds = settings.learning.search || settings.learning.monotone;
+    let default_folds = needs_folds
+        .then_some(FOLDS_UNLESS_GIVEN.min(distinct))
+        .filter(|&count| count > 1);
+    let fold_count = settings.learning.cv.or(default_folds);
     if fold_count.is_some() && 100 * (jobs.len() - distinct) > jobs.len() {
         let copies = jobs.len() - distinct;
         warnings.push(
@@ -163,7 +172,8 @@ pub fn train(
         Some(count) => {
             let folds = Folds::new(&examples, count, seed)?;
             rivals = score_rivals(jobs, &examples, &folds, settings, &chosen)?;
-            // Each fold searches anew, so no row is judged by settings that it helped to choose.
+            // Each fold runs a separate search, so no row is judged by settings that it helped to
+            // choose.
             Some(folds.predict(&examples, |training, held_out| {
                 let params = if settings.learning.search {
                     Search::run(training, &params)?.chosen(&params)
@@ -236,7 +246,8 @@ pub fn train(
     })
 }
 
-/// The trees that `train` grows with `monotone` and so many `trees`, with no validation.
+/// Grows the forest that `train` would grow with `monotone` and this number of `trees`, with no
+/// validation.
 pub fn monotone_forest(
     inputs: &Array2<f64>,
     labels: &[f64],

@@ -1,4 +1,5 @@
-//! The settings of a training.
+//! Defines the settings of a training, and turns them into the learner's parameters and the model's
+//! schema.
 
 use serde::{Deserialize, Serialize};
 
@@ -20,11 +21,11 @@ pub struct TrainSettings {
     pub(crate) features: FeatureSettings,
     #[serde(flatten)]
     pub(crate) table: TableSettings,
-    /// A scenario has this at its top level.
+    /// A scenario file sets the seed at its top level, not under `[train]`.
     pub(crate) seed: Option<u64>,
 }
 
-/// What is `None` takes the learner's default.
+/// The settings of the learner. A field that is `None` takes the learner's default.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
 pub struct LearningSettings {
@@ -36,13 +37,13 @@ pub struct LearningSettings {
     pub no_bootstrap: bool,
     pub learning_rate: Option<f64>,
     pub monotone: bool,
-    /// The folds to validate with.
+    /// The number of folds for cross-validation.
     pub cv: Option<usize>,
     pub search: bool,
 }
 
 impl TrainSettings {
-    /// Takes all the keys that are left in the section.
+    /// Reads the settings from all the remaining keys of the section. An unknown key is an error.
     pub(crate) fn of_section(mut section: Section) -> Result<Self> {
         let settings = Self {
             learning: section.settings()?,

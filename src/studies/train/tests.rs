@@ -1,3 +1,4 @@
+//! Tests trained models, their files and the formulas of rules.
 use std::io::Read;
 
 use proptest::prelude::*;
@@ -18,7 +19,7 @@ const JOB: [f64; Input::COUNT] = [
     1.0, 0.0, 1.0, 1.0, 100.0, 500.0, 600.0, 1200.0, 0.0, 1.0, 1200.0, 3600.0, 0.0,
 ];
 
-/// A model of labels that are pure noise, but for waiting, which goes the wrong way.
+/// Trains a model on labels that are pure noise, except that waiting moves them the wrong way.
 fn trained(words: &str, seed: u64) -> Model {
     let mut random = ChaCha8Rng::seed_from_u64(seed);
     let mut number = |most: u32| random.random_range(0..most);
@@ -135,7 +136,7 @@ fn a_tuned_score_prints_as_a_rule_that_gives_the_same_numbers() {
             .score_all(&jobs)
             .iter()
             .zip(rule.score_all(&jobs))
-            .all(|(own, printed)| (own - printed).abs() < 1e-9)
+            .all(|(original, printed)| (original - printed).abs() < 1e-9)
     );
 }
 
@@ -160,7 +161,7 @@ proptest! {
 proptest! {
     #![proptest_config(seeded(600))]
 
-    /// The checksum is made anew, so that the damage reaches the decoder.
+    /// The checksum is recomputed, so that the damage reaches the decoder.
     #[test]
     fn no_content_makes_the_loader_or_a_loaded_model_panic(is_tuned: bool, edits: Vec<(prop::sample::Index, u8)>) {
         let mut content = Vec::new();

@@ -1,4 +1,5 @@
-//! The user's own model, with what a tuning may add to it.
+//! Builds variants of a model that the user supplies. Their scores stay the same, and the tuning
+//! only chooses what surrounds the scores, such as the guard and the source of estimates.
 
 use super::settings::Target;
 use super::space::{Fixed, Space};
@@ -11,8 +12,9 @@ use crate::studies::replay::snapshot::sample;
 
 const SAMPLED_FOR_SITE_MAP: usize = 2000;
 
-/// The model with the declared estimates, and with those from history, each under its name. Its
-/// labels may lean on the declared ones, so only a replay can tell which suit it.
+/// Returns two named variants of the model, one with the declared estimates and one with estimates
+/// from history, unless the user has fixed that choice. The model's labels may depend on the
+/// declared estimates, so only a replay can tell which variant is better.
 pub fn variants(
     kept: &Model,
     training: &Replay,
@@ -32,9 +34,9 @@ pub fn variants(
     let steering = &mut declared.steering;
     let urgent_first = space.has_urgent_jobs();
     let given = fixed.guard.map(|guard| {
-        guard.map(|own| Guard {
+        guard.map(|guard| Guard {
             urgent_first,
-            ..own
+            ..guard
         })
     });
     steering.guard = given.unwrap_or(steering.guard);

@@ -1,4 +1,5 @@
-//! Whether to use a tuned model.
+//! Decides whether to recommend the result of a tuning, and lists the reasons if the baseline
+//! should be kept.
 
 use super::holdback::Split;
 use super::objective::Objective;
@@ -13,18 +14,18 @@ pub struct Assessment {
     pub advice: Advice,
     /// Why the baseline should be kept. Empty if the advice is to adopt the model.
     pub shortfalls: Vec<String>,
-    /// Whether jobs were held back, but hardly queued.
+    /// Whether jobs were held back but hardly queued.
     pub is_too_quiet: bool,
     pub training: Trial,
     pub unseen: Option<Trial>,
-    /// Of both.
+    /// The windows of both trials.
     pub windows: Windows,
 }
 
 impl Assessment {
-    /// The judgement is that of any comparison on the unseen jobs. Tuning can only take away from
-    /// it: with an `objection` that the figures do not show, with the user's stricter limits,
-    /// or for want of congestion.
+    /// Starts from the ordinary judgement on the unseen jobs, which a tuning can only make less
+    /// favourable. That happens if there is an `objection` that the metrics do not show, if the
+    /// user's stricter limits are missed, or if the unseen jobs had too little congestion.
     pub fn new(
         mut training: Trial,
         mut unseen: Option<Trial>,
@@ -43,7 +44,8 @@ impl Assessment {
             Advice::Keep,
             Vec::from_iter(untested.map(String::from)),
         );
-        if let Some(judgement) = &mut unseen.as_mut().unwrap_or(&mut training).runs[1].judgement {
+        let judged = unseen.as_mut().unwrap_or(&mut training);
+        if let Some(judgement) = &mut judged.runs[1].judgement {
             if untested.is_none() {
                 verdict = judgement.verdict;
             }
@@ -54,7 +56,9 @@ impl Assessment {
                 .or_else(|| missed_limit(judgement, objective));
             judgement.conclude(verdict, objection);
             advice = judgement.advice;
-            shortfalls.extend(untested.map_or_else(|| shortfalls_of(judgement), |_| Vec::new()));
+            if untested.is_none() {
+                shortfalls.extend(shortfalls_of(judgement));
+            }
         }
         Self {
             verdict,
@@ -67,7 +71,7 @@ impl Assessment {
         }
     }
 
-    /// The trial that the verdict is on.
+    /// The trial on which the verdict is based.
     pub fn judged(&self) -> &Trial {
         self.unseen.as_ref().unwrap_or(&self.training)
     }
@@ -100,7 +104,8 @@ fn ratio_in_words((metric, change): (usize, Change)) -> String {
     )
 }
 
-/// A limit below 1 asks for a gain of a certain size, which the verdict does not.
+/// Returns an objection if a limit below 1 is missed. Such a limit demands a gain of a certain
+/// size, which the verdict does not check.
 fn missed_limit(judgement: &Judgement, objective: &Objective) -> Option<Objection> {
     let changes = judgement
         .changes

@@ -1,4 +1,5 @@
-//! The few whole policies from which the result is chosen.
+//! Builds the finalists, which are the few complete policies from which the result of a tuning is
+//! chosen. It replays them on the training jobs and picks the winner.
 
 use std::sync::Arc;
 
@@ -15,15 +16,15 @@ use crate::core::replay::Replay;
 use crate::core::workload::stable_hash;
 use crate::studies::batches::{Batch, Batches};
 
-/// The training window is cut into at most this many.
+/// The training window is cut into at most this many windows.
 pub const TRAINING_WINDOWS: usize = 8;
-/// For a model that has no guard of its own.
+/// The width discount of the guards that are tried on a model that has no guard.
 const WIDTH_DISCOUNT: f64 = 0.6;
 
-/// Chance alone moves a loss by about this much.
+/// Chance alone moves a loss by about this much, so closer losses count as equally good.
 const AS_GOOD: f64 = 0.04;
-/// On later jobs, the longest delay tends to be this much worse than on those that a policy was
-/// chosen on.
+/// On later jobs, the ratio of longest delays tends to be this many times higher than on the jobs
+/// on which a policy was chosen.
 const OPTIMISM: f64 = 1.12;
 
 pub const LEAST_AREA: &str = "least area";
@@ -38,9 +39,9 @@ pub struct Finalist {
 pub struct Standing {
     pub name: String,
     pub mean_delay: f64,
-    /// In the window where it is highest.
+    /// The ratio of longest delays in the window where that ratio is highest.
     pub max_delay: Option<f64>,
-    /// What that is expected to be on later jobs.
+    /// The value of `max_delay` that is expected on later jobs.
     #[serde(skip)]
     expected_max_delay: f64,
     pub loss: f64,
@@ -57,9 +58,9 @@ fn finalist(name: impl Into<String>, scorer: &Scorer, steering: Steering) -> Fin
     }
 }
 
-/// The model as it is, and under other guards: a search tends to fit its guard to the very peaks
-/// that it saw. With `urgent_first`, those guards also keep important jobs and jobs with an SLA in
-/// front, which a model that was not tuned may well neglect.
+/// Returns the unchanged model and a copy under each of the `guards`, because a search tends to
+/// overfit its guard to the peaks that it saw. With `urgent_first`, those guards also keep
+/// important jobs and jobs with an SLA in front, which an untuned model may neglect.
 pub fn with_guards(
     name: &str,
     model: &Model,
@@ -98,8 +99,8 @@ pub fn without_guard(name: &str, model: &Model) -> Finalist {
     finalist(format!("{name}, with no guard"), &model.scorer, steering)
 }
 
-/// Only the default deadline enters. Nearby ones differ from it by less than chance, so a final
-/// would pick the luckiest.
+/// The `plan` order with its default deadline. Nearby deadlines differ by less than chance, so
+/// trying several would only pick the luckiest.
 pub fn plan(fixed: &Fixed, seed: u64) -> Finalist {
     let least_area = Scorer::Linear(LinearScore {
         terms: vec![(Term::LogRemaining, 1.0), (Term::LogTokens, 1.0)],
@@ -120,10 +121,10 @@ pub fn plan(fixed: &Fixed, seed: u64) -> Finalist {
     )
 }
 
-/// The untrained rule "least tokens times limit first", with the guard of a `tuned` model. It has
-/// nothing with which to fit the noise of a short trace.
+/// The untrained rule "smallest tokens times limit first", with the guard of the `tuned` model. It
+/// has no parameters that could overfit a short trace.
 pub fn least_area(tuned: &Model, space: &Space) -> Result<Model> {
-    // As one product, two jobs of the same area tie exactly.
+    // The formula uses a single product so that two jobs with the same area tie exactly.
     let rule = Rule::of_formula("ln(tokens * limit)").map_err(Error::Unsuitable)?;
     let steering = Steering {
         guard: tuned.steering.guard,
@@ -158,8 +159,8 @@ pub fn classical(fixed: &Fixed) -> Result<Vec<Finalist>> {
 /// The ratio of longest delays to expect on later jobs, from the one on the training jobs.
 fn expected_later(ratio: f64, model: &Model, scenarios: &Scenarios) -> f64 {
     if model.steering.plan.is_some() {
-        // A plan was not fitted to these jobs, and its deadline follows the baseline. Its worst
-        // window is largely bad luck.
+        // `plan` was not fitted to these jobs, and its deadline follows the baseline. Its worst
+        // window is therefore largely bad luck.
         ratio.min((1.0 + ratio) / 2.0)
     } else if scenarios.is_whole {
         // The replays at heavier loads already test what a worse day would do.
@@ -169,8 +170,8 @@ fn expected_later(ratio: f64, model: &Model, scenarios: &Scenarios) -> f64 {
     }
 }
 
-/// Replays each finalist where the baseline is replayed. A short window holds few spells of
-/// congestion, so there the other loads count for half.
+/// Replays each finalist on the baseline's workload and computes its loss. A short window has few
+/// periods of congestion, so half of its loss comes from the scenarios at several loads.
 pub fn standings(
     finalists: &[Finalist],
     baseline: &Replay,
@@ -179,8 +180,8 @@ pub fn standings(
     objective: &Objective,
     batches: &Batches,
 ) -> Result<Vec<Standing>> {
-    let (workload, usual) = (&baseline.workload, baseline.run()?);
-    let usual_figures = MetricValues::of(workload, &usual);
+    let (workload, baseline_schedule) = (&baseline.workload, baseline.run()?);
+    let baseline_values = MetricValues::of(workload, &baseline_schedule);
     let jobs = workload.requests.len()
         + if scenarios.is_whole {
             scenarios.jobs()
@@ -191,14 +192,15 @@ pub fn standings(
         name: "Replaying the finalists",
         jobs,
     };
-    // A search that is given a time can end on another model in each run.
+    // The key includes the model, because a search with a time limit can end on a different model
+    // in each run.
     let name_of = |Finalist { name, model }: &Finalist| {
         format!(
             "{name} {}",
             stable_hash(model.to_bytes().unwrap_or_default())
         )
     };
-    let figures = batches.run(batch, finalists, name_of, |Finalist { model, .. }| {
+    let results = batches.run(batch, finalists, name_of, |Finalist { model, .. }| {
         let policy = space.policy(model.clone());
         let schedule = Replay {
             policy: &policy,
@@ -206,19 +208,24 @@ pub fn standings(
         }
         .run()?;
         let mut windows = Windows::default();
-        windows.add(workload, [&usual, &schedule], TRAINING_WINDOWS, false);
-        let (figures, max_delay) = (
+        windows.add(
+            workload,
+            [&baseline_schedule, &schedule],
+            TRAINING_WINDOWS,
+            false,
+        );
+        let (values, max_delay) = (
             MetricValues::of(workload, &schedule),
             windows.worst_longest_ratio(),
         );
         let expected_max_delay =
             max_delay.map_or(1.0, |ratio| expected_later(ratio, model, scenarios));
-        let worst = (expected_max_delay * usual_figures.longest_delay_s()).max(1.0);
-        let mut loss = objective.loss(&figures.with_longest_delay(worst), &usual_figures);
+        let worst = (expected_max_delay * baseline_values.longest_delay_s()).max(1.0);
+        let mut loss = objective.loss(&values.with_longest_delay(worst), &baseline_values);
         if scenarios.is_whole {
             loss = (loss + scenarios.judge(&policy, objective)?.0) / 2.0;
         }
-        let mean_delay = figures.mean_delay_s() / usual_figures.mean_delay_s();
+        let mean_delay = values.mean_delay_s() / baseline_values.mean_delay_s();
         Ok((mean_delay, max_delay, expected_max_delay, loss))
     })?;
     let standing =
@@ -229,12 +236,12 @@ pub fn standings(
             expected_max_delay,
             loss,
         };
-    Ok(finalists.iter().zip(figures).map(standing).collect())
+    Ok(finalists.iter().zip(results).map(standing).collect())
 }
 
-/// The positions of the finalists that may win. A search fits the training jobs, which flatters its
-/// result. So a tuned site factor is out unless its mean delay is clearly below that of the
-/// untrained rule under the same guard.
+/// The positions of the finalists that may win. A search fits the training jobs, so its result
+/// looks better on them than it is. A tuned site factor is therefore excluded unless its mean delay
+/// is clearly below that of the untrained rule under the same guard.
 pub fn contenders(finalists: &[Finalist], standings: &[Standing]) -> Vec<usize> {
     let is_rule = |at: usize| finalists[at].name.starts_with(LEAST_AREA);
     let guard = |at: usize| finalists[at].model.steering.guard;
@@ -249,9 +256,10 @@ pub fn contenders(finalists: &[Finalist], standings: &[Standing]) -> Vec<usize> 
     (0..finalists.len()).filter(may_win).collect()
 }
 
-/// The position of the winner. A finalist that gains and keeps the limit on the longest delay beats
-/// any other. Of those that are as good as the best of them, the one with the shortest worst case
-/// wins. A worst case that is well within the limit is as good as any shorter one.
+/// The position of the winner. If any finalists beat the baseline and respect the limit on the
+/// longest delay, only those are considered. Among the finalists whose loss is about as low as the
+/// best, the one with the shortest worst case wins. Worst cases that are well within the limit
+/// count as equal, and the lower loss then decides.
 pub fn winner(standings: &[Standing], objective: &Objective) -> usize {
     let worst = |at: usize| standings[at].expected_max_delay;
     let is_safe = |&at: &usize| standings[at].loss < 0.0 && !objective.is_too_long(worst(at));

@@ -1,4 +1,5 @@
-//! A random forest that schedules as a tuned formula does.
+//! Grows a random forest that imitates a tuned formula, for users who want the result of a tuning
+//! as a forest. It also measures how often the two rank a pair of jobs differently.
 
 use std::ops::Range;
 
@@ -24,8 +25,8 @@ const MOST_PAIRS: usize = 100_000;
 pub struct Labelled {
     pub states: QueueStates,
     pub labels: Vec<f64>,
-    /// The share of the pairs of jobs that wait together which the forest and the formula put in
-    /// different orders. `None` if no two jobs ever wait together.
+    /// The share of the pairs of jobs waiting together that the forest and the formula put in a
+    /// different order. It is `None` if no two jobs ever wait together.
     pub disagreement: Option<f64>,
 }
 
@@ -36,14 +37,14 @@ struct PairTest<'t> {
     counted: Range<usize>,
     reader: InputReader,
     random: ChaCha8Rng,
-    /// How many jobs have waited in all rounds so far.
+    /// The sum of the queue lengths of all rounds so far.
     seen: usize,
     pairs: usize,
     differences: usize,
 }
 
 impl Sink for PairTest<'_> {
-    /// Rounds are looked at ever more rarely, so that a long trace takes little more work.
+    /// Rounds are sampled less and less often, so that a long trace takes little extra work.
     fn wants_reasons(&mut self, _: Millis, queue_length: usize) -> bool {
         self.seen += queue_length;
         queue_length > 1 && self.random.random_range(0..self.seen) < MOST_PAIRS / 5
@@ -71,8 +72,9 @@ impl Sink for PairTest<'_> {
     }
 }
 
-/// Labels the jobs that wait in a replay under the formula with its scores, and grows a forest on
-/// those. Long waits are rare there, so every other row gets a wait from up to `longest_delay`.
+/// Samples waiting jobs from a replay under the formula, labels them with the formula's scores, and
+/// grows a forest on them. Long waits are rare in that replay, so every second row gets a random
+/// wait of up to `longest_delay`.
 pub fn grow(
     replay: &Replay,
     formula: &LinearScore,
@@ -85,7 +87,8 @@ pub fn grow(
     let rows = states.inputs.rows().into_iter();
     let labels = Vec::from_iter(rows.map(|row| (formula.score(&row.to_vec()) * 1e4).round() / 1e4));
 
-    // Past its longest wait, the forest ages all jobs as the formula there ages an ordinary one.
+    // Beyond the longest sampled wait, the forest ages all jobs at the rate that the formula has
+    // for an ordinary job at that wait.
     let longest_s = states.longest_wait_s().ceil();
     let mut plain_job = [1.0; Input::COUNT];
     plain_job[Input::X as usize] = f64::NAN;

@@ -1,4 +1,5 @@
-//! Guards to try, in the measure of what the baseline did on the training jobs.
+//! Proposes the guards that `finalists` tries on a model. They are scaled to the baseline's longest
+//! delay and peak backlog on the training jobs.
 
 use crate::core::engine::{Ranked, Sink, State};
 use crate::core::error::Result;
@@ -8,10 +9,12 @@ use crate::core::replay::Replay;
 use crate::core::stats::rounded;
 use crate::core::workload::time::{Millis, SECOND, Span};
 
-/// At the training jobs' peak, the guards come to these shares of the baseline's longest delay.
+/// At the peak backlog of the training jobs, the guards' waits are these shares of the baseline's
+/// longest delay.
 const SHARES: [f64; 4] = [0.5, 0.65, 0.8, 0.95];
-/// The part of a guard that follows the backlog. A guard that stays put sends every job first in a
-/// busier week, and the backlog grows faster than the longest delay does.
+/// The share of a guard's wait that follows the backlog. A fixed guard would move every job to the
+/// front in a busier week. Only a part follows, because the backlog grows faster than the longest
+/// delay.
 const FOLLOWING: f64 = 0.4;
 
 #[derive(Default)]
@@ -21,23 +24,21 @@ struct PeakWork {
 }
 
 impl Sink for PeakWork {
-    /// Long queues are looked at less often, so that the work stays in proportion to the rounds.
+    /// Long queues are sampled less often, so that the work stays proportional to the number of
+    /// rounds.
     fn wants_reasons(&mut self, _: Millis, queue_length: usize) -> bool {
         self.rounds += 1;
         self.rounds.is_multiple_of(queue_length / 200 + 1)
     }
 
     fn round(&mut self, queue: &[Ranked], state: &State) {
-        self.work = self.work.max(
-            queue
-                .iter()
-                .map(|ranked| work_of(state.job(ranked.handle)))
-                .sum(),
-        );
+        let works = queue.iter().map(|ranked| work_of(state.job(ranked.handle)));
+        self.work = self.work.max(works.sum());
     }
 }
 
-/// The most milliseconds that the cluster would have needed to work off its queue in this replay.
+/// The longest time, in milliseconds, that the cluster would have needed to clear its queue at any
+/// point of this replay.
 pub fn peak_backlog(baseline: &Replay, is_by_history: bool) -> Result<f64> {
     let policy = Policy {
         history: is_by_history.then(Default::default),
@@ -63,8 +64,8 @@ impl Guards {
         }
     }
 
-    /// The backlog is by estimates from history if it `is_by_history`, and else by the declared
-    /// ones.
+    /// Guards that follow the backlog. The backlog uses estimates from history if `is_by_history`
+    /// is set, and the declared estimates otherwise.
     pub fn following(
         baseline: &Replay,
         longest_delay: Millis,
@@ -77,7 +78,7 @@ impl Guards {
         })
     }
 
-    /// Each with its share, from the loosest.
+    /// Returns each guard with its share of the longest delay, starting with the loosest.
     pub fn all(
         &self,
         width_discount: f64,

@@ -1,4 +1,5 @@
-//! Which jobs are kept from the search, so that the result can be judged on them.
+//! Splits the window into training jobs and later jobs that are held back, so that the result of a
+//! tuning is judged on jobs that the search has not seen.
 
 use serde::{Deserialize, Serialize};
 
@@ -12,18 +13,19 @@ use crate::studies::batches::Batches;
 use crate::studies::replay::fidelity::Fidelity;
 use crate::studies::replay::{Replays, Run, Setup};
 
-/// To reach congestion, the part that is held back grows in steps of this many percent, up to half
-/// of the jobs.
+/// If the held-back part has too little congestion, it grows in steps of this many percent of the
+/// jobs, up to `MOST` percent.
 const STEP: f64 = 10.0;
 const MOST: f64 = 50.0;
-/// It stops growing once its jobs queue for this share of the time that all jobs do, on average.
+/// The held-back part stops growing once its mean queueing time exceeds this share of the mean of
+/// all jobs.
 const CONGESTED: f64 = 0.5;
-/// Below this share, it says too little about how the policy copes with a queue.
+/// Below this share, the held-back part says too little about how the policy copes with a queue.
 const QUIET: f64 = 0.25;
 
 pub struct Split {
     pub training: Window,
-    /// It is the window that a replay from the same time would have.
+    /// The same window that an ordinary replay from that time would have.
     pub held_back: Window,
     pub survey: Survey,
 }
@@ -31,18 +33,19 @@ pub struct Split {
 /// What a replay of the baseline on the whole window shows.
 #[derive(Serialize, Deserialize)]
 pub struct Survey {
-    /// When the first job that is held back is submitted.
+    /// The submission time of the first held-back job.
     held_back_from: Millis,
     /// Whether the jobs that are held back queue enough to test a policy.
     pub is_congested: bool,
-    /// The training window is cut into equal parts of about a day. This is how long the jobs of
-    /// each part queued before the first job that is held back came.
+    /// The training window is cut into equal parts of about a day. This is the total queueing time
+    /// of each part's jobs, counted up to `held_back_from`.
     pub queueing_by_day: Vec<f64>,
     pub fidelity: Option<Fidelity>,
 }
 
-/// How long each measured job queued under the baseline. Waiting for the next round is no
-/// congestion. Nor is a wait after the last arrival, since nothing can overtake a job then.
+/// Each measured job's submission time, and how long it queued under the baseline. Waiting for the
+/// next round does not count as congestion. Neither does waiting after the last arrival, since
+/// nothing can overtake a job then.
 fn queueing_times(workload: &Workload, schedule: &Schedule) -> Vec<(Millis, f64)> {
     let last_arrival = workload.requests.last().map_or(0, |last| last.submit);
     let queued = |(job, delay): (usize, Millis)| {
@@ -56,7 +59,7 @@ fn queueing_times(workload: &Workload, schedule: &Schedule) -> Vec<(Millis, f64)
     schedule.delays(workload).map(queued).collect()
 }
 
-/// Just after the last submission of the window.
+/// The time just after the last submission of the window.
 fn end_of(setup: &Setup) -> Millis {
     setup.trace.requests[setup.window.counted.clone()]
         .last()
@@ -117,20 +120,15 @@ impl Survey {
         let baseline = Run::of(&replays.baseline())?;
         let times = queueing_times(&setup.workload(), &baseline.schedule);
         let mean_from = |start: Millis| {
-            mean(
-                times
-                    .iter()
-                    .filter(|&&(submit, _)| submit >= start)
-                    .map(|&(_, time)| time),
-            )
-            .unwrap_or(0.0)
+            let later = times.iter().filter(|&&(submit, _)| submit >= start);
+            mean(later.map(|&(_, time)| time)).unwrap_or(0.0)
         };
-        let usual = mean_from(Millis::MIN);
+        let overall_mean = mean_from(Millis::MIN);
         let first_above = |share: f64| {
             starts
                 .iter()
                 .copied()
-                .find(|&start| mean_from(start) > share * usual)
+                .find(|&start| mean_from(start) > share * overall_mean)
         };
         let congested = first_above(CONGESTED).or_else(|| first_above(QUIET));
         let start = congested.unwrap_or(starts[0]);

@@ -1,4 +1,18 @@
-//! Learning a priority from replays alone.
+//! Learns a priority from replays alone, with no labels from the user. `Tuner::tune` is the entry
+//! point for `ares tune`.
+//!
+//! A tuning goes through these steps:
+//!
+//! 1. `prepare` checks the `settings` and reads the inputs, and `holdback` sets the latest jobs
+//! aside.
+//! 2. `search` looks for the best point in a `space` of models. It replays each candidate in
+//! several `scenarios`, and `objective` turns the metrics into a loss.
+//! 3. `finalists` picks the winner among the search's result, its variants under other `guards`,
+//! and some untrained policies. The finalists can also come from `forest` or `around`.
+//! 4. `trial` replays the winner on the held-back jobs, `windows` splits up those results, and
+//! `assessment` gives the advice.
+//!
+//! `weights` is a separate search, which proposes settings for `slurm.conf` instead of a model.
 
 mod around;
 mod assessment;
@@ -49,27 +63,29 @@ use crate::studies::replay::Replays;
 
 use crate::studies::verdict::Objection;
 
+/// The held-back jobs are cut into at most this many windows.
 const UNSEEN_WINDOWS: usize = 2;
-/// Finalists are replayed on at most this many of the latest training jobs. Trees take far longer
-/// for each.
+/// Finalists are replayed on at most this many of the latest training jobs. The limit for trees is
+/// lower, because they take far longer per job.
 const MOST_JOBS_IN_FINAL: usize = 250_000;
 const MOST_JOBS_FOR_TREES: usize = 16_000;
 const FEWEST_JOBS: usize = 20;
 
 const CLASSICAL: [&str; 7] = ["fcfs", "quota", "sjf", "saf", "wfp3", "f1", "priority"];
 
+/// The result of a tuning.
 pub struct Tuning {
     pub model: Model,
     pub steps: Vec<Step>,
-    /// The first is the model.
+    /// The standings of all the finalists. The first belongs to `model`.
     pub finalists: Vec<Standing>,
-    /// What a forest was trained on.
+    /// The training samples, if the model is a forest that was grown here.
     pub labelled: Option<Labelled>,
     pub assessment: Assessment,
     pub target: Target,
 
-    /// Set if the model is tuned for another admission rule than the trace's default, and must be
-    /// replayed with it.
+    /// Set if the model was tuned for an admission rule other than the trace's default, and must be
+    /// replayed with that rule.
     unusual_admission: Option<Admission>,
 }
 
@@ -90,17 +106,17 @@ impl Tuning {
 /// A trace and its baseline, ready to be tuned on.
 pub struct Tuner {
     pub replays: Replays,
-    /// Every file read beside the trace's own.
+    /// Every file that was read apart from the trace.
     pub sources: Vec<Source>,
-    /// The classical orders that the result is also set against.
+    /// The classical orders with which the result is also compared.
     rivals: Vec<Policy>,
     fixed: Fixed,
-    /// The model whose scores are kept.
+    /// The user's model, if the tuning must keep its scores.
     kept: Option<Arc<Model>>,
-    /// Set if its settings are what is tuned.
+    /// The `slurm.conf`, if its settings are tuned instead of a model.
     conf: Option<Source>,
     search: SearchSettings,
-    /// How the jobs got their X, which the model carries on to a live queue.
+    /// The mapping that gave the jobs their X. The model stores it for use on a live queue.
     importance: Vec<String>,
     seed: u64,
 }
@@ -110,7 +126,7 @@ impl Tuner {
         self.fixed.is_for_forest
     }
 
-    /// All that the results of its replays depend on, beside the files that it has read.
+    /// A key for everything that the replays' results depend on, apart from the files read.
     pub fn settings_key(&self, settings: &TuneSettings) -> String {
         format!(
             "{} {}",
@@ -138,7 +154,7 @@ impl Tuner {
         Ok(split)
     }
 
-    /// The last training jobs, at most so many.
+    /// The window of the latest `most` training jobs, or of all of them if there are fewer.
     fn latest(&self, training: &Window, most: usize) -> Window {
         let (setup, counted) = (&self.replays.setup, &training.counted);
         if counted.len() <= most {
@@ -152,9 +168,9 @@ impl Tuner {
         }
     }
 
-    /// Replays a result on the jobs that it has `seen`, and on those that were held back. Each has
-    /// its own policy, since on the jobs that it has seen, a model must not know their run
-    /// times in advance.
+    /// Replays a result on the training jobs in `seen` and on the held-back jobs. `policies` has
+    /// one policy for each of the two, because a model must not know the run times of the training
+    /// jobs in advance when it is replayed on them.
     fn try_out(
         &self,
         split: &Split,
@@ -172,17 +188,16 @@ impl Tuner {
             rivals,
             (!has_unseen).then_some(&split.survey),
         )?;
-        let unseen = has_unseen
-            .then(|| {
-                Trial::run(
-                    &self.replays,
-                    &split.held_back,
-                    policies[1],
-                    rivals,
-                    Some(&split.survey),
-                )
-            })
-            .transpose()?;
+        let run_unseen = || {
+            Trial::run(
+                &self.replays,
+                &split.held_back,
+                policies[1],
+                rivals,
+                Some(&split.survey),
+            )
+        };
+        let unseen = has_unseen.then(run_unseen).transpose()?;
         let mut windows = Windows::default();
         windows.add(
             &trace.workload(seen),
@@ -196,7 +211,8 @@ impl Tuner {
         Ok((training, unseen, windows))
     }
 
-    /// What there is to choose from, the search that led to it, and any labels.
+    /// Returns the finalists, the steps of the search that led to them, and a forest's training
+    /// samples.
     fn finalists(
         &self,
         training: &Replay,
@@ -216,7 +232,7 @@ impl Tuner {
             let is_untuned = self.kept.is_some() || name == LEAST_AREA;
             let guards = match (fixed.guard, fixed.target == Target::Slurm) {
                 (Some(_), _) => None,
-                // A live cluster's advice keeps no state between runs.
+                // `advise` keeps no state between runs, so the guard cannot follow the backlog.
                 (None, true) => Some(Guards::fixed(scenarios.longest_delay)),
                 (None, false) => Some(Guards::following(
                     training,
@@ -236,14 +252,15 @@ impl Tuner {
             for (name, model) in around::variants(kept, training, space, fixed, *seed)? {
                 all.extend(guarded(name, &model)?);
             }
-            // The model is to be protected, so it only goes without a guard if the user says so.
-            all.retain(|own| fixed.guard.is_some() || own.model.steering.guard.is_some());
+            // The user's model must be protected by a guard, unless the user has turned the guard
+            // off.
+            all.retain(|finalist| fixed.guard.is_some() || finalist.model.steering.guard.is_some());
             return Ok((all, Vec::new(), None));
         }
         let has_rivals =
             matches!(settings.learner, None | Some(Form::Best)) && fixed.rule.is_none();
         let has_plans = has_rivals && space.plans_on_history();
-        // Plans take long to replay, and the time for them comes from the search.
+        // Replaying `plan` is slow, so the search gives up half of its budget for it.
         let budget_share = if has_plans { 0.5 } else { 1.0 };
         let (point, steps) = search::run(
             space,
@@ -277,7 +294,7 @@ impl Tuner {
         if has_rivals && fixed.target != Target::Ares {
             let rule = finalists::least_area(&model, space)?;
             all.extend(guarded(LEAST_AREA, &rule)?);
-            // A site factor is bounded, so Slurm's own sum can keep a job from starving.
+            // A site factor is bounded, so Slurm's other factors can keep a job from starving.
             if fixed.target == Target::Slurm && fixed.has_conf && fixed.guard.is_none() {
                 all.push(finalists::without_guard("the formula", &model));
                 all.push(finalists::without_guard(LEAST_AREA, &rule));
@@ -287,17 +304,15 @@ impl Tuner {
     }
 
     pub fn tune(&self, progress: &dyn Progress, batches: &Batches) -> Result<Tuning> {
-        let (
-            Replays {
-                setup, policies, ..
-            },
-            Self {
-                rivals,
-                fixed,
-                search: settings,
-                ..
-            },
-        ) = (&self.replays, self);
+        let Replays {
+            setup, policies, ..
+        } = &self.replays;
+        let Self {
+            rivals,
+            fixed,
+            search: settings,
+            ..
+        } = self;
         let (baseline, seed) = (&policies[0], self.seed);
         if self.conf.is_some() {
             return Err(Error::setting(
@@ -358,15 +373,15 @@ impl Tuner {
         let trained = space.policy(Arc::new(model.clone()));
         let (seen, unseen, windows) =
             self.try_out(&split, &latest, [&from_scratch, &trained], rivals)?;
-        // A model of the user's own may have been tuned before, and on more of this trace than it
-        // is now.
+        // The user's model may have been tuned before, on more of this trace than it is tuned on
+        // now.
         let earlier = self
             .kept
             .as_ref()
             .map_or(Ok(None), |kept| setup.tuning_period(kept))?;
         let held_back = setup.trace.workload(&split.held_back);
-        let is_flattered = earlier.is_some_and(|period| held_back.overlaps(period));
-        let objection = is_flattered.then(Objection::to_training_jobs);
+        let saw_held_back_jobs = earlier.is_some_and(|period| held_back.overlaps(period));
+        let objection = saw_held_back_jobs.then(Objection::to_training_jobs);
         let assessment = Assessment::new(seen, unseen, &split, windows, &objective, objection);
         let period = (training.origin(), training.origin() + training.span());
         let (from, until) = earlier.map_or(period, |(from, until)| {
@@ -377,7 +392,7 @@ impl Tuner {
         model.steering.conditions = Some(conditions(&model, &trained, &on_training)?);
         model.steering.tokens = setup.tokens;
         model.steering.importance.clone_from(&self.importance);
-        let own = Provenance {
+        let tuned = Provenance {
             window_ms: Some((from, until)),
             last_job: Some(setup.trace.landmark(setup.trace.first_at(until + 1) - 1)),
             baseline: Some(baseline.name.clone()),
@@ -392,15 +407,15 @@ impl Tuner {
         model.provenance = Some(
             match self.kept.as_ref().and_then(|kept| kept.provenance.clone()) {
                 Some(kept) => Provenance {
-                    synthetic: kept.synthetic || own.synthetic,
-                    tuned_on: Some(own.trained_on),
-                    window_ms: own.window_ms,
-                    last_job: own.last_job,
-                    baseline: own.baseline,
-                    promise: own.promise,
+                    synthetic: kept.synthetic || tuned.synthetic,
+                    tuned_on: Some(tuned.trained_on),
+                    window_ms: tuned.window_ms,
+                    last_job: tuned.last_job,
+                    baseline: tuned.baseline,
+                    promise: tuned.promise,
                     ..kept
                 },
-                None => own,
+                None => tuned,
             },
         );
         let admission = self.replays.baseline().admission();
@@ -420,7 +435,7 @@ impl Tuner {
     }
 }
 
-/// The cluster on which the model was judged, as that `policy`.
+/// Describes the cluster and the rules under which the model was tuned, where it ran as `policy`.
 fn conditions(model: &Model, policy: &Policy, training: &Replay) -> Result<Conditions> {
     let (steering, rules) = (&model.steering, training.rules);
     let follows_backlog = steering.guard.is_some_and(|guard| guard.reads_backlog());
@@ -440,7 +455,7 @@ fn conditions(model: &Model, policy: &Policy, training: &Replay) -> Result<Condi
     })
 }
 
-/// What a history has learned once every job of the workload is over.
+/// What the run-time predictor has learned once every job of the workload has finished.
 fn memory_of(workload: &Workload) -> Memory {
     let mut run_times = RunTimes::default();
     run_times.learn_from(workload);

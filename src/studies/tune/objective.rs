@@ -1,4 +1,5 @@
-//! How a candidate's figures are weighed against the baseline's.
+//! Turns a candidate's metrics into a loss, by comparing them with the baseline's. The searches
+//! minimize that loss, and the finalists are ranked by it.
 
 use super::SearchSettings;
 use crate::core::error::{Error, Result, quoted};
@@ -11,7 +12,7 @@ use crate::core::workload::{Request, Workload};
 use crate::edges::table::Pair;
 use crate::studies::verdict::LEAST_SHARE;
 
-/// The short name of each figure, and its key in a verdict. Either names it in a setting.
+/// The short name of each metric, and its key in a verdict. A setting may use either.
 const GOALS: [(&str, &str); 10] = [
     ("delay", "mean_delay"),
     ("slowdown", "slowdown"),
@@ -28,16 +29,18 @@ const DELAY: usize = 0;
 const IMPORTANT: usize = 2;
 const P99: usize = 3;
 const LONGEST: usize = 4;
-/// The longest delay is aimed at with this much to spare, since unseen weeks will differ from those
-/// trained on.
+/// The search aims for this share of the limit on the longest delay, because unseen weeks will
+/// differ from the training weeks.
 const MARGIN: f64 = 0.95;
+/// The weight of the penalty for exceeding a limit.
 const PENALTY: f64 = 1.5;
 /// Seconds added to delays, so that a scenario in which nobody waits does not divide by zero.
 const SOFTENING: f64 = 5.0;
-/// The share of all capacity that is added to idle capacity, likewise.
+/// The share of the total capacity that is added to the idle capacity, for the same reason.
 const IDLE_SOFTENING: f64 = 0.01;
 
-/// One replay's figures, in the order of [`GOALS`]. They are cheaper than the full metrics.
+/// One replay's metrics, in the order of [`GOALS`]. They are cheaper to compute than the full
+/// `Metrics`.
 #[derive(Debug, Clone, Copy)]
 pub struct MetricValues([f64; GOALS.len()]);
 
@@ -45,23 +48,21 @@ impl MetricValues {
     pub fn of(workload: &Workload, schedule: &Schedule) -> Self {
         let delays = || schedule.delays(workload);
         let mut all: Vec<f64> = delays().map(|(_, delay)| seconds(delay)).collect();
-        let of_some = |is_one: fn(&Request) -> bool| {
+        let delays_where = |is_included: fn(&Request) -> bool| {
             delays()
-                .filter(move |&(job, _)| is_one(&workload.requests[job]))
+                .filter(move |&(job, _)| is_included(&workload.requests[job]))
                 .map(|(_, delay)| seconds(delay))
         };
-        let important = || of_some(|job| job.x.is_important());
+        let important = || delays_where(|job| job.x.is_important());
         let soft = |delay: Option<f64>| delay.unwrap_or(0.0) + SOFTENING;
         let totals = Totals::of(workload, schedule);
         let little_idle =
             1.0 + IDLE_SOFTENING * f64::from(workload.catalog.capacity) * minutes(workload.span());
+        let slowdowns =
+            delays().map(|(job, delay)| bounded_slowdown(delay, schedule.run_time(workload, job)));
         Self([
             soft(mean(all.iter().copied())),
-            mean(
-                delays()
-                    .map(|(job, delay)| bounded_slowdown(delay, schedule.run_time(workload, job))),
-            )
-            .unwrap_or(1.0),
+            mean(slowdowns).unwrap_or(1.0),
             soft(mean(important())),
             soft(percentile(&mut all, 99)),
             soft(all.iter().copied().reduce(f64::max)),
@@ -70,12 +71,12 @@ impl MetricValues {
             )),
             totals.idle_while_queued + little_idle,
             totals.idle_while_passed_over + little_idle,
-            soft(mean(of_some(|job| job.sla))),
+            soft(mean(delays_where(|job| job.sla))),
             soft(percentile(&mut all, 50)),
         ])
     }
 
-    /// The same figures, with another longest delay.
+    /// Returns a copy with the longest delay replaced.
     pub fn with_longest_delay(mut self, seconds: f64) -> Self {
         self.0[LONGEST] = seconds;
         self
@@ -92,19 +93,19 @@ impl MetricValues {
 
 pub struct Objective {
     weights: [f64; GOALS.len()],
-    /// The most that each figure may be, as a ratio to the baseline's.
+    /// The upper limit of each metric, as a ratio to the baseline's value.
     limits: [f64; GOALS.len()],
 }
 
 fn goal(name: &str) -> Result<usize> {
-    let is_it = |known: &str| {
+    let matches_name = |known: &str| {
         known
             .replace('-', "_")
             .eq_ignore_ascii_case(&name.trim().replace('-', "_"))
     };
     let position = GOALS
         .iter()
-        .position(|(short, key)| is_it(short) || is_it(key));
+        .position(|(short, key)| matches_name(short) || matches_name(key));
     position.ok_or_else(|| Error::unknown("figure", name.trim(), GOALS.map(|(short, _)| short)))
 }
 
@@ -136,7 +137,8 @@ impl Objective {
             ));
         }
         let mut limits = [1.0; GOALS.len()];
-        // Long waits that are evened out below the longest must raise this one.
+        // The 99th percentile has no limit, because evening out long waits below the longest one
+        // must raise it.
         limits[P99] = f64::INFINITY;
         (limits[LONGEST], limits[IMPORTANT]) = (settings.max_delay_ratio, settings.important_ratio);
         for Pair { name, value } in &settings.allow {
@@ -157,8 +159,8 @@ impl Objective {
         })
     }
 
-    /// The most that the figure with this key in a verdict may be, over the baseline's. `None` if
-    /// it is free.
+    /// The upper limit of the metric with this verdict key, as a ratio to the baseline's value.
+    /// Returns `None` if the metric has no limit.
     pub fn limit(&self, key: &str) -> Option<f64> {
         GOALS
             .iter()
@@ -167,8 +169,8 @@ impl Objective {
             .filter(|limit| limit.is_finite())
     }
 
-    /// Whether a longest delay of so many times the baseline's passes its limit by enough to
-    /// matter.
+    /// Whether this ratio of longest delays, the candidate's to the baseline's, exceeds the limit
+    /// by enough to matter.
     pub fn is_too_long(&self, ratio: f64) -> bool {
         ratio > self.limits[LONGEST] * (1.0 + LEAST_SHARE)
     }
@@ -210,9 +212,9 @@ mod tests {
             .filter(|metric| metric.role == Role::Scorecard)
         {
             let with = |value: f64| {
-                let mut figures = MetricValues([90.0; GOALS.len()]);
-                figures.0[goal(metric.key).unwrap()] = value;
-                figures
+                let mut values = MetricValues([90.0; GOALS.len()]);
+                values.0[goal(metric.key).unwrap()] = value;
+                values
             };
             assert!(usual.loss(&with(120.0), &baseline) > 0.0, "{}", metric.key);
             let allow = vec![Pair::new(metric.key, 2)];

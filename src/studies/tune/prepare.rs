@@ -1,4 +1,5 @@
-//! Reads everything that a tuning needs, and checks its settings.
+//! Builds a `Tuner`: it checks the settings of a tuning, and reads the trace and the other files
+//! that the tuning needs.
 
 use super::settings::{Form, Target, TuneSettings};
 use super::space::Fixed;
@@ -31,7 +32,8 @@ impl Tuner {
         )
     }
 
-    /// Models and rules are looked for among the `known` ones, and then in `folder`.
+    /// Like `prepare`, but looks for models among the `known` ones first, and for model and rule
+    /// files in `folder`.
     pub fn prepare_in(
         folder: &Path,
         open_trace: impl FnOnce(&ReplaySettings) -> Result<TraceFile>,
@@ -44,7 +46,8 @@ impl Tuner {
             seed,
         } = settings.clone();
         search.check()?;
-        // Here these two describe the model to be learned, and must not change the baseline.
+        // In a tuning, these two settings describe the model to be learned, and must not change the
+        // baseline.
         let (guard, estimates) = (replay.policy.guard.take(), replay.policy.estimates.take());
         if let Some(source @ (Estimates::HistoryRank | Estimates::Exact)) = estimates {
             return Err(Error::unknown(
@@ -140,13 +143,20 @@ impl Tuner {
                 &["around"],
             ));
         }
-        let own = fixed
+        let rule_model = fixed
             .rule
             .iter()
-            .map(|rule| Model::of_rule(rule.clone()).into())
-            .chain(kept.clone());
-        let own: Vec<Policy> = own.map(|model| Policy::of_model("", model)).collect();
-        let mut replays = Replays::prepare(&trace, &mut reader, search.baseline.as_slice(), &own)?;
+            .map(|rule| Model::of_rule(rule.clone()).into());
+        let user_models = rule_model.chain(kept.clone());
+        let user_policies: Vec<Policy> = user_models
+            .map(|model| Policy::of_model("", model))
+            .collect();
+        let mut replays = Replays::prepare(
+            &trace,
+            &mut reader,
+            search.baseline.as_slice(),
+            &user_policies,
+        )?;
         replays.baseline().require_one_pool()?;
         if search.holdback > 0.0 && search.holdback < 1.0 {
             let text = format!(
@@ -155,7 +165,8 @@ impl Tuner {
             );
             replays.warnings.push(Message::new(text, &["holdback"]));
         }
-        // A model that fills stays one, and no order could make up for a baseline that alone fills.
+        // The result fills if the user's model does. It also fills if the baseline does, because no
+        // order could make up for that advantage.
         fixed.fills |=
             replays.policies[0].fills || kept.as_ref().is_some_and(|model| model.steering.fills);
         if search.fill && replays.setup.rules.round == 0 {

@@ -1,4 +1,6 @@
-//! The replays that each candidate is judged on: parts of the training window at several loads.
+//! Chooses the replays on which the search judges each candidate: parts of the training window at
+//! several loads. The baseline is replayed on each part once, and a candidate's loss is its mean
+//! over the parts.
 
 use rayon::prelude::*;
 
@@ -14,24 +16,26 @@ use crate::studies::replay::Setup;
 /// Arrivals are brought closer together, or moved apart, to make these multiples of the recorded
 /// load.
 const LOADS: [f64; 3] = [1.0, 1.15, 0.88];
-/// A short window may hold no bad day. So each of its halves is also replayed at this multiple,
-/// which shows who pays when the queue gets long.
+/// A short window may contain no bad day. Each of its halves is therefore also replayed at this
+/// multiple of the load, which shows who pays when the queue gets long.
 const HEAVY_LOAD: f64 = 1.3;
-/// A load is not raised past this, where the queue would only grow and say nothing of the order.
+/// The offered load is never raised above this. The queue would only keep growing, which says
+/// nothing about the order.
 const HIGHEST_LOAD: f64 = 0.92;
-/// A quiet part's longest delay counts as at least this share of the whole window's, which is the
-/// one that users judge by.
+/// A quiet part's longest delay counts as at least this share of the whole window's longest delay,
+/// which is what users look at.
 const QUIET_FLOOR: f64 = 0.7;
-/// The jobs that one candidate is replayed on, at most.
+/// The approximate limit on the number of jobs on which one candidate is replayed.
 const MOST_JOBS: usize = 64_000;
 const MOST_JOBS_IN_PART: usize = 8000;
 /// A part starts from the state that the baseline leaves after at most this many earlier jobs. Each
-/// candidate has to learn from those, so all of them would take too long.
+/// candidate has to learn from those jobs, so using all the earlier jobs would take too long.
 const MOST_EARLIER_JOBS: usize = 2000;
 
 struct Scenario<'t> {
-    /// The part of the training window, whose requests are replaced by the scaled ones.
+    /// The part of the training window. A replay uses `requests` instead of the part's requests.
     part: Workload<'t>,
+    /// The part's requests, with their submission times scaled to the load.
     requests: Vec<Request>,
     load: f64,
     opening: Option<Opening>,
@@ -40,7 +44,7 @@ struct Scenario<'t> {
 pub struct Scenarios<'t> {
     scenarios: Vec<(Scenario<'t>, MetricValues)>,
     rules: Rules,
-    /// The baseline's, at the recorded load.
+    /// The baseline's longest delay at the recorded load.
     pub longest_delay: Millis,
     /// Whether the window was short enough to be replayed in one part.
     pub is_whole: bool,
@@ -53,7 +57,8 @@ impl<'t> Scenario<'t> {
         earlier_jobs: usize,
         load: f64,
     ) -> Self {
-        // The jobs that a site's replay takes over from the record have no place at another load.
+        // The jobs that a site's replay takes over from the record are left out, because their
+        // recorded state does not apply at another load.
         let first = training.opens.map_or(0, |opens| {
             training.requests.partition_point(|job| job.submit < opens)
         });
@@ -104,8 +109,8 @@ impl<'t> Scenario<'t> {
         let parts = counted.len().div_ceil(MOST_JOBS_IN_PART);
         let bound = |part: usize| counted.start + part * counted.len() / parts;
         let mut plans: Vec<_> = Vec::new();
-        // A long window is sampled: first each part at one load, and then, if there is room, at the
-        // others.
+        // A long window is sampled. Each part first gets one load, and it gets the other loads if
+        // the limit on jobs allows.
         let room = MOST_JOBS / (counted.len() / parts);
         for turn in 0..LOADS.len() {
             let chosen = (0..parts.min(room)).map(|at| at * parts / parts.min(room));
@@ -130,9 +135,9 @@ impl<'t> Scenario<'t> {
             .collect()
     }
 
-    /// On a large cluster, a part of a few thousand jobs would never fill it. So the window is cut
-    /// into days, and the parts are those in which jobs queued most. Each opens as any
-    /// window does.
+    /// Builds scenarios from the days on which jobs queued most. This is for a large cluster, which
+    /// a part of a few thousand jobs would never fill. Each day starts in the same way as any other
+    /// window.
     fn congested_days(training: &Workload, split: &Split, setup: &'t Setup) -> Vec<Self> {
         let queueing = &split.survey.queueing_by_day;
         let (origin, length) = (
@@ -145,10 +150,8 @@ impl<'t> Scenario<'t> {
         let windows = worst_first.into_iter().map(|day| {
             let from = origin + day as Millis * length;
             let until = (from + length).min(origin + training.span() + 1);
-            let window =
-                setup
-                    .trace
-                    .window(from, until, Some(setup.warmup.unwrap_or(DAY).min(DAY)));
+            let warmup = setup.warmup.unwrap_or(DAY).min(DAY);
+            let window = setup.trace.window(from, until, Some(warmup));
             let counted = window.counted.start..window.counted.end.min(split.training.counted.end);
             Window {
                 counted,
@@ -207,10 +210,10 @@ impl<'t> Scenarios<'t> {
         };
         let judged = all.into_par_iter().map(|mut scenario| {
             scenario.opening = Opening::of(&scenario.replay(baseline, rules))?;
-            let figures = scenario
+            let values = scenario
                 .run(baseline, rules)
                 .map(|(workload, schedule)| MetricValues::of(&workload, &schedule))?;
-            Ok((scenario, figures))
+            Ok((scenario, values))
         });
         let mut scenarios: Vec<(Scenario, MetricValues)> = judged.collect::<Result<_>>()?;
         let recorded = scenarios
@@ -219,10 +222,10 @@ impl<'t> Scenarios<'t> {
         let longest_s = recorded
             .map(|(_, baseline)| baseline.longest_delay_s())
             .fold(0.0, f64::max);
-        scenarios.iter_mut().for_each(|(_, baseline)| {
-            *baseline =
-                baseline.with_longest_delay(baseline.longest_delay_s().max(longest_s * QUIET_FLOOR))
-        });
+        for (_, values) in &mut scenarios {
+            let floored = values.longest_delay_s().max(longest_s * QUIET_FLOOR);
+            *values = values.with_longest_delay(floored);
+        }
         Ok(Self {
             scenarios,
             rules,
@@ -239,14 +242,14 @@ impl<'t> Scenarios<'t> {
             .sum()
     }
 
-    /// The policy's mean loss, and the work that it took to find: queue entries looked at, with
-    /// each job as 60.
+    /// Returns the policy's mean loss over the scenarios, and the work that the replays took. The
+    /// work is the number of queue entries looked at, plus 60 for each job.
     pub fn judge(&self, policy: &Policy, objective: &Objective) -> Result<(f64, u64)> {
         self.judge_with(policy, objective, |_, _| ())
             .map(|(loss, effort, _)| (loss, effort))
     }
 
-    /// The same, with what `measure` makes of each replay.
+    /// Like `judge`, but also returns the result of `measure` for each replay.
     pub fn judge_with<T: Send>(
         &self,
         policy: &Policy,

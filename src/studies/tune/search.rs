@@ -1,4 +1,6 @@
-//! CMA-ES over the space of models.
+//! Searches the `Space` of models with CMA-ES, an evolution strategy that needs no gradients. Each
+//! candidate is replayed in all the `Scenarios`, until the search converges or its `Budget` is used
+//! up.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -18,17 +20,17 @@ use crate::core::workload::time::Span;
 use crate::studies::batches::{Batch, Batches};
 
 const POPULATION: usize = 12;
-/// The default budget, in the work that [`Scenarios::judge`] reports. Unlike a time, it gives the
-/// same result on any machine.
+/// The default budget, in the units of work that [`Scenarios::judge`] reports. Unlike a time limit,
+/// it gives the same result on any machine.
 const DEFAULT_EFFORT: u64 = 3_000_000_000;
 const DEFAULT_MOST_EVALUATIONS: usize = 720;
-/// Pulls each coordinate back to its start. Schedules are chaotic, and without this the search fits
-/// their noise.
+/// The weight of a penalty that pulls each coordinate back to its start. Schedules are chaotic, and
+/// without the penalty the search would fit their noise.
 const SHRINKAGE: f64 = 0.03;
 const FIRST_STEP: f64 = 0.5;
 
-/// The state of the search after one generation. Losses are logs of ratios to the baseline, so 0 is
-/// no better.
+/// The state of the search after one generation. Losses are logs of ratios to the baseline, so a
+/// loss of 0 is no better than the baseline.
 #[derive(Debug, Clone, Copy, Serialize)]
 pub struct Step {
     pub evaluations: usize,
@@ -53,7 +55,7 @@ pub struct Budget {
     effort: AtomicU64,
     evaluations: Option<u32>,
     time: Option<Span>,
-    /// How much of the default budget it has.
+    /// The share of the default budget that this search gets.
     share: f64,
 }
 
@@ -77,24 +79,21 @@ impl Budget {
         self.effort.fetch_add(effort, Ordering::Relaxed);
     }
 
-    /// The share that is gone after so many evaluations.
+    /// The share of the budget that is used up after this many evaluations.
     pub fn used(&self, evaluations: usize) -> f64 {
         let by_count = |most: usize| (evaluations + 1) as f64 / (most as f64 + 1.0);
         let by_time = self.time.map(|time| {
             self.began.elapsed().as_secs_f64()
                 / Duration::from_millis(time.0.max(1) as u64).as_secs_f64()
         });
-        let given = [
-            self.evaluations.map(|most| by_count(most as usize)),
-            by_time,
-        ]
-        .into_iter()
-        .flatten()
-        .reduce(f64::max);
+        let by_evaluations = self.evaluations.map(|most| by_count(most as usize));
+        let given = [by_evaluations, by_time]
+            .into_iter()
+            .flatten()
+            .reduce(f64::max);
         given.unwrap_or_else(|| {
-            by_count(DEFAULT_MOST_EVALUATIONS)
-                .max(self.effort.load(Ordering::Relaxed) as f64 / DEFAULT_EFFORT as f64)
-                / self.share
+            let by_effort = self.effort.load(Ordering::Relaxed) as f64 / DEFAULT_EFFORT as f64;
+            by_count(DEFAULT_MOST_EVALUATIONS).max(by_effort) / self.share
         })
     }
 }
@@ -105,8 +104,9 @@ fn options(start: &[f64], seed: u64) -> CMAESOptions {
         .seed(seed)
 }
 
-/// The library asks for the loss of one point at a time, but a job array needs a whole generation
-/// at once. So the search is run again on the losses that are `known`, until it asks for new ones.
+/// Returns the points of the next generation. The library asks for the loss of one point at a time,
+/// but a job array needs a whole generation at once. The search is therefore run again on the
+/// `known` losses until it asks for new ones.
 fn next_generation(start: &[f64], seed: u64, known: &[f64]) -> Vec<Vec<f64>> {
     let (generations, mut known, mut wanted) = (known.len() / POPULATION, known.iter(), Vec::new());
     let loss_of = |point: &DVector<f64>| {
@@ -121,6 +121,7 @@ fn next_generation(start: &[f64], seed: u64, known: &[f64]) -> Vec<Vec<f64>> {
     wanted
 }
 
+/// Runs the search, and returns the chosen point and a step for each generation.
 pub fn run(
     space: &Space,
     scenarios: &Scenarios,
@@ -150,9 +151,9 @@ pub fn run(
     };
     let start = vec![0.0; space.dimensions().max(2)];
     let start_loss = judge(&start)?;
-    // There must be room for another generation.
+    // The budget must have room for one more generation.
     let done = |evaluations: usize| budget.used(evaluations + POPULATION);
-    // The library takes only a number from each candidate.
+    // The library's callback can only return a number, so the first error is kept here.
     let failure = Mutex::new(None);
     let loss_of = |point: &DVector<f64>| {
         judge(point.as_slice()).unwrap_or_else(|error| {
@@ -174,11 +175,8 @@ pub fn run(
     let (mut best, mut losses) = ((start_loss, start.clone()), Vec::new());
     while done(1 + search.function_evals()) < 1.0 {
         if batches.uses_arrays() {
-            losses.extend(
-                replay_all(&next_generation(&start, seed, &losses))?
-                    .iter()
-                    .map(|(loss, _)| loss),
-            );
+            let results = replay_all(&next_generation(&start, seed, &losses))?;
+            losses.extend(results.iter().map(|(loss, _)| loss));
         }
         let has_converged = search.next_parallel().is_some();
         caller::go_on()?;
@@ -205,8 +203,8 @@ pub fn run(
             break;
         }
     }
-    // The single best candidate owes much to luck in these very replays; the centre of the search
-    // carries over better.
+    // The single best candidate owes much to luck in these particular replays. The centre of the
+    // search generalizes better.
     let centre = search.mean().as_slice().to_vec();
     let is_sound = steps.len() > 1 && judge(&centre)? < start_loss;
     Ok((if is_sound { centre } else { best.1 }, steps))

@@ -1,4 +1,4 @@
-//! The settings of a tuning.
+//! Defines the settings of a tuning, with their defaults and the checks on their values.
 
 use std::path::{Path, PathBuf};
 
@@ -26,7 +26,7 @@ pub struct TuneSettings {
 }
 
 impl TuneSettings {
-    /// Takes all the keys that are left in the section.
+    /// Reads the settings from all the remaining keys of the section.
     pub(crate) fn of_section(mut section: Section) -> Result<Self> {
         let (search, folder): (_, &Path) = (section.settings()?, &section.folder.clone());
         Ok(Self {
@@ -68,7 +68,7 @@ keywords! {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
 pub struct SearchSettings {
-    /// Only what this can carry out is searched.
+    /// Where the policy will run. The search only considers policies that can run there.
     #[serde(rename = "for", skip_serializing_if = "Option::is_none")]
     pub target: Option<Target>,
     /// The policy to beat, whose admission rule is used throughout.
@@ -82,16 +82,16 @@ pub struct SearchSettings {
     pub fill: bool,
     pub evaluations: Option<u32>,
     pub time: Option<Span>,
-    /// The last part of the window, in percent of its jobs, on which the result is judged and not
+    /// The percentage of the jobs, at the end of the window, on which the result is judged and not
     /// trained.
     pub holdback: f64,
-    /// In place of `holdback`: where the part begins that is held back.
+    /// The moment at which the held-back part begins. It takes precedence over `holdback`.
     pub holdback_from: Option<Moment>,
-    /// What to lower, as `NAME=WEIGHT,...`.
+    /// The metrics to lower, as `NAME=WEIGHT,...`.
     pub objective: String,
     pub max_delay_ratio: f64,
     pub important_ratio: f64,
-    /// The most that other figures may be, as ratios to the baseline's.
+    /// Upper limits on other metrics, as ratios to the baseline's values.
     pub allow: Vec<Pair>,
     pub site_range: Option<u32>,
 }
@@ -125,11 +125,8 @@ impl SearchSettings {
             ("around", self.around.is_some()),
             ("learner", self.learner.is_some()),
         ];
-        if let [(first, _), (second, _), ..] = forms
-            .into_iter()
-            .filter(|&(_, is_set)| is_set)
-            .collect::<Vec<_>>()[..]
-        {
+        let given = Vec::from_iter(forms.into_iter().filter(|&(_, is_set)| is_set));
+        if let [(first, _), (second, _), ..] = given[..] {
             return Err(Error::setting(
                 "%s and %s each say what to learn; give one of them",
                 &[first, second],

@@ -1,7 +1,8 @@
-//! From a point of the search to a model. Every coordinate starts at 0, and a step of 1 is a large
+//! Maps a point of the search to a model. Every coordinate starts at 0, and a step of 1 is a large
 //! change.
 //!
-//! The start is the same for every trace with the same admission rule: short and narrow jobs first, with aging and a guard.
+//! The starting model is the same for every trace with the same admission rule. It puts short and
+//! narrow jobs first, and has aging and a guard.
 
 use std::sync::Arc;
 
@@ -21,15 +22,15 @@ use crate::core::stats::rounded;
 use crate::core::workload::time::{HOUR, MINUTE, Millis, SECOND, Span};
 use crate::core::workload::{Level, Workload};
 
-/// The range of a site factor that is Slurm's whole priority. It is wide enough to tell close
+/// The range of a site factor that makes up Slurm's whole priority. It is wide enough to tell close
 /// scores apart.
 const LONE_FACTOR_RANGE: u32 = 1_000_000;
 
-/// What the user has fixed, and the search must leave alone.
+/// The choices that the user has made, which the search must not change.
 #[derive(Debug, Clone)]
 pub struct Fixed {
     pub rule: Option<Rule>,
-    /// `Some(None)` for no guard at all.
+    /// `Some(None)` means that there must be no guard.
     pub guard: Option<Option<Guard>>,
     /// Whether estimates must come from history, or must not.
     pub has_history: Option<bool>,
@@ -43,8 +44,8 @@ pub struct Fixed {
     pub is_for_forest: bool,
 }
 
-/// Where the search starts. The weights of waiting, and the guard, are for a wait as long as the
-/// baseline's longest.
+/// The weights from which the search starts. The weights of waiting and the guard's wait are in
+/// units of the baseline's longest delay.
 #[derive(Clone, Copy)]
 struct Start {
     important: f64,
@@ -58,9 +59,10 @@ struct Start {
 }
 
 impl Start {
-    /// With nothing reserved, an overdue job holds up all others. So the square of the wait bounds
-    /// the delays, and the guard is only a last resort. No reservation helps an important job either,
-    /// so importance outweighs any size and all but the longest waits.
+    /// The start for first-fit admission. Nothing is reserved, so an overdue job holds up all the
+    /// others. The square of the wait therefore bounds the delays, and the guard is only a last
+    /// resort. No reservation helps an important job either, so importance outweighs any size and
+    /// all but the longest waits.
     const FIRST_FIT: Self = Self {
         important: 16.0,
         sla: 1.2,
@@ -71,7 +73,8 @@ impl Start {
         guard: 0.6,
         guard_backlog: 1.0,
     };
-    /// Reserving late for a wide job is costly, so jobs age from the start.
+    /// The start for the other admission rules. Reserving late for a wide job is costly, so jobs
+    /// age from the beginning.
     const RESERVING: Self = Self {
         important: 3.0,
         sla: 1.5,
@@ -85,14 +88,16 @@ impl Start {
     };
 }
 
+/// The family of models that the search explores for one trace.
 pub struct Space {
     fixed: Fixed,
     admission: Admission,
-    /// The site, and the bound of the site factor, when the model is to be a site term.
+    /// The site and the range of the site factor, if the model will supply a site factor.
     site: Option<(Arc<SlurmSite>, u32)>,
     /// The baseline's longest delay, which is the unit of waiting.
     longest_delay: Millis,
-    /// Terms are only searched for what the trace has.
+    /// This flag and the next three say what the trace has. The search leaves out the terms for
+    /// anything else.
     has_x: bool,
     has_sla: bool,
     has_limits: bool,
@@ -160,18 +165,21 @@ impl Space {
         })
     }
 
-    /// Whether backfilling may go by estimates from history. Slurm's goes by time limits.
+    /// Whether backfilling may use estimates from history. Slurm's backfilling always uses time
+    /// limits.
     pub fn plans_on_history(&self) -> bool {
         self.fixed.has_history != Some(false) && self.site.is_none() && self.admission.plans_ahead()
     }
 
-    /// Whether a guard could put urgent jobs first. On a site, Slurm's own sum decides that.
+    /// Whether a guard could put urgent jobs first. For a site factor, Slurm's priority sum decides
+    /// that instead.
     pub fn has_urgent_jobs(&self) -> bool {
         (self.has_x || self.has_sla) && self.site.is_none()
     }
 
-    /// For a site term: the map that spreads these scores, or else those of the queue, over its
-    /// range.
+    /// The map from scores to the range of the site factor, or `None` if the model is not a site
+    /// factor. It spreads the given `scores` over the range, or the scores of the current queue if
+    /// none are given.
     pub fn site_map(&self, scores: Option<(f64, f64)>) -> Option<SiteMap> {
         self.site.as_ref().map(|(site, range)| SiteMap {
             range: *range,
@@ -201,14 +209,11 @@ impl Space {
         match &self.site {
             None => policy,
             Some((site, range)) => {
+                let refresh = self.fixed.site_refresh.unwrap_or(SiteMap::DEFAULT_REFRESH);
                 let term = SiteTerm {
                     model,
                     range: *range,
-                    refresh: self
-                        .fixed
-                        .site_refresh
-                        .unwrap_or(SiteMap::DEFAULT_REFRESH)
-                        .0,
+                    refresh: refresh.0,
                 };
                 Policy {
                     order: OrderKind::Multifactor(site.clone(), Some(term)),
@@ -219,6 +224,8 @@ impl Space {
         }
     }
 
+    /// Builds a model, calling `next` once for each coordinate. The order of those calls defines
+    /// what each coordinate means.
     fn build(&self, next: &mut dyn FnMut() -> f64) -> Model {
         let scorer = match &self.fixed.rule {
             Some(rule) => tuned_rule(rule, next),
@@ -228,12 +235,10 @@ impl Space {
         let uses_history = self.fixed.has_history != Some(false);
         let mut around = |centre: f64, step: f64| rounded(centre * (step * next()).exp());
         let guard = self.fixed.guard.unwrap_or_else(|| {
-            let least = Span(
-                (around(start.guard, 0.6) * (self.longest_delay / SECOND) as f64) as Millis
-                    * SECOND,
-            );
-            // A live cluster's advice keeps no state between runs, so there the guard cannot follow
-            // the load.
+            let least_s = around(start.guard, 0.6) * (self.longest_delay / SECOND) as f64;
+            let least = Span(least_s as Millis * SECOND);
+            // `advise` keeps no state between runs, so the guard of a site factor cannot follow the
+            // backlog.
             let backlog_factor = if self.site.is_none() {
                 around(start.guard_backlog, 0.5)
             } else {
@@ -344,7 +349,8 @@ impl Space {
     }
 }
 
-/// A constant keeps its sign and changes by a factor; one that is 0 changes by an amount.
+/// Tunes the constants of a rule. A constant is multiplied by a positive factor, so it keeps its
+/// sign, but a constant of 0 is set to the coordinate.
 fn tuned_rule(rule: &Rule, next: &mut dyn FnMut() -> f64) -> Scorer {
     let mut file = rule.file.clone();
     file.constants.values_mut().for_each(|value| {

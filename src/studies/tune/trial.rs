@@ -1,4 +1,5 @@
-//! A tuned model beside the baseline and the classical orders, on one window.
+//! Compares a tuned model with the baseline and the classical orders on one window. A tuning runs
+//! one such trial on the training jobs and one on the held-back jobs.
 
 use serde::Serialize;
 
@@ -14,7 +15,7 @@ use crate::core::workload::time::{DAY, HOUR, WEEK};
 use crate::studies::replay::fidelity::Fidelity;
 use crate::studies::replay::{Examiner, Replays, Run, each};
 
-/// A policy's figures over the baseline's.
+/// A policy's metrics divided by the baseline's.
 #[derive(Debug, Clone, Copy, Serialize)]
 pub struct Ratios {
     pub mean_delay: Option<f64>,
@@ -24,8 +25,8 @@ pub struct Ratios {
 }
 
 impl Ratios {
-    pub fn of(own: &Metrics, baseline: &Metrics) -> Self {
-        let of = |metric: fn(&Metrics) -> Option<f64>| ratio(metric(own)?, metric(baseline)?);
+    pub fn of(policy: &Metrics, baseline: &Metrics) -> Self {
+        let of = |metric: fn(&Metrics) -> Option<f64>| ratio(metric(policy)?, metric(baseline)?);
         Self {
             mean_delay: of(|metrics| Some(metrics.delay_min?.mean)),
             bounded_slowdown: of(|metrics| metrics.mean_bounded_slowdown),
@@ -38,8 +39,8 @@ impl Ratios {
 /// The baseline, the tuned model and the best classical order on one window.
 #[derive(Serialize)]
 pub struct Trial {
-    /// In that order. The classical order is the one with the lowest mean delay on this very
-    /// window.
+    /// The runs of those three policies, in that order. The best classical order is the one with
+    /// the lowest mean delay on this window.
     pub runs: Vec<Run>,
     pub ratios: Ratios,
     pub classical_ratios: Option<Ratios>,
@@ -55,13 +56,13 @@ pub struct Trial {
 }
 
 impl Trial {
-    /// The baseline's and the tuned model's.
+    /// The schedules of the baseline and of the tuned model.
     pub fn schedules(&self) -> [&Schedule; 2] {
         [&self.runs[0].schedule, &self.runs[1].schedule]
     }
 
-    /// The baseline is the first policy of `replays`. A trial that is given the `survey` gets a
-    /// verdict.
+    /// Replays the policies on the window. The baseline is the first policy of `replays`. The trial
+    /// only gets a verdict if a `survey` is given.
     pub fn run(
         replays: &Replays,
         window: &Window,
@@ -107,8 +108,8 @@ impl Trial {
         let mut sums = vec![[0.0; 2]; (workload.span() / length + 1) as usize];
         for (side, run) in runs.iter().enumerate().take(2) {
             for (job, delay) in run.schedule.delays(&workload) {
-                sums[((workload.requests[job].submit - workload.origin()) / length) as usize]
-                    [side] += delay as f64;
+                let since_origin = workload.requests[job].submit - workload.origin();
+                sums[(since_origin / length) as usize][side] += delay as f64;
             }
         }
         Ok(Self {

@@ -1,4 +1,5 @@
-//! A replay cut into windows, so that a judgement does not rest on one spell of congestion.
+//! Cuts a replay into consecutive windows and compares the delays in each, so that a tuning does
+//! not depend on a single period of congestion.
 
 use serde::Serialize;
 
@@ -8,11 +9,12 @@ use crate::core::workload::Workload;
 use crate::core::workload::time::minutes;
 
 const FEWEST_JOBS: usize = 200;
-/// A window's longest delay under the baseline counts as at least this share of the longest of all
-/// windows. A wait that would have been usual in a busy month is no worse case in a quiet one.
+/// A window's longest delay under the baseline counts as at least this share of the longest delay
+/// in any window. A wait that would be normal in a busy month should not count as a bad worst case
+/// in a quiet month.
 const QUIET_FLOOR: f64 = 0.9;
 
-/// Jobs that were submitted one after the other. Each pair has the baseline's figure, and then the
+/// The delays of consecutively submitted jobs. Each pair has the baseline's value and then the
 /// candidate's.
 #[derive(Debug, Clone, Copy, Serialize)]
 pub struct JudgedWindow {
@@ -26,7 +28,7 @@ pub struct JudgedWindow {
 pub struct Windows(pub Vec<JudgedWindow>);
 
 impl Windows {
-    /// Adds at most so many windows, of equally many jobs.
+    /// Cuts the workload into at most `most` windows with equal numbers of jobs, and adds them.
     pub fn add(
         &mut self,
         workload: &Workload,
@@ -45,31 +47,24 @@ impl Windows {
                 delays[(job - counted.start) / size][side].push(minutes(delay))
             });
         }
-        self.0.extend(
-            delays
-                .iter()
-                .filter(|sides| !sides[0].is_empty())
-                .map(|sides| JudgedWindow {
-                    jobs: sides[0].len(),
-                    is_unseen,
-                    mean_delay_min: sides
-                        .each_ref()
-                        .map(|delays| mean(delays.iter().copied()).unwrap_or(0.0)),
-                    max_delay_min: sides
-                        .each_ref()
-                        .map(|delays| delays.iter().copied().fold(0.0, f64::max)),
-                }),
-        );
+        for sides in delays.iter().filter(|sides| !sides[0].is_empty()) {
+            self.0.push(JudgedWindow {
+                jobs: sides[0].len(),
+                is_unseen,
+                mean_delay_min: sides
+                    .each_ref()
+                    .map(|delays| mean(delays.iter().copied()).unwrap_or(0.0)),
+                max_delay_min: sides
+                    .each_ref()
+                    .map(|delays| delays.iter().copied().fold(0.0, f64::max)),
+            });
+        }
     }
 
-    /// The candidate's longest delay over the baseline's, in the window where that is highest.
+    /// The highest ratio, in any window, of the candidate's longest delay to the baseline's.
     pub fn worst_longest_ratio(&self) -> Option<f64> {
-        let floor = QUIET_FLOOR
-            * self
-                .0
-                .iter()
-                .map(|window| window.max_delay_min[0])
-                .fold(0.0, f64::max);
+        let baseline_longest = self.0.iter().map(|window| window.max_delay_min[0]);
+        let floor = QUIET_FLOOR * baseline_longest.fold(0.0, f64::max);
         let ratios = self.0.iter().filter_map(|window| {
             ratio(window.max_delay_min[1], window.max_delay_min[0].max(floor))
         });

@@ -1,4 +1,5 @@
-//! The settings that the search may change, and the values that it tries for each.
+//! Lists the settings of `slurm.conf` that the search may change, and the values that it tries for
+//! each.
 
 use crate::core::model::SlurmWeights;
 use crate::core::workload::site::Passes;
@@ -7,20 +8,21 @@ use crate::core::workload::time::{DAY, MINUTE, Millis, SECOND};
 /// Keys of `slurm.conf`, or parameters of its scheduler, with their values.
 pub type Changes = Vec<(&'static str, String)>;
 
-/// What the values to try are sized by.
-pub struct Standing<'s> {
+/// The current settings and the facts about the workload from which the values to try are derived.
+pub struct Current<'s> {
     pub weights: &'s SlurmWeights,
     pub passes: &'s Passes,
     pub is_basic: bool,
     pub longest_limit: Millis,
     pub longest_delay: Millis,
-    /// The share of the cluster that a job takes, on average over all work.
+    /// The share of the cluster that a job takes, as a mean weighted by the jobs' work.
     pub typical_size: f64,
 }
 
-/// The weightiest first. The passes of the mock take no time, so nothing is tried whose whole price
-/// is the controller's.
-pub const KNOBS: [fn(&Standing) -> Vec<Changes>; 12] = [
+/// Each function returns the changes to try for one setting, and the most important setting comes
+/// first. Scheduling passes take no time in the simulator, so no change is tried whose only cost is
+/// more work for the controller.
+pub const KNOBS: [fn(&Current) -> Vec<Changes>; 12] = [
     size,
     |now| weight(now, "PriorityWeightAge", now.weights.age),
     |now| weight(now, "PriorityWeightFairshare", now.weights.fairshare),
@@ -35,10 +37,11 @@ pub const KNOBS: [fn(&Standing) -> Vec<Changes>; 12] = [
         )
     },
     |now| {
-        let own = [now.weights.half_life.0 / 4, now.weights.half_life.0 * 4];
+        let half_lives = [now.weights.half_life.0 / 4, now.weights.half_life.0 * 4];
         minutes(
             "PriorityDecayHalfLife",
-            own.into_iter()
+            half_lives
+                .into_iter()
                 .filter(|&time| now.weights.fairshare > 0 && time > now.weights.period.0),
         )
     },
@@ -65,7 +68,7 @@ pub const KNOBS: [fn(&Standing) -> Vec<Changes>; 12] = [
             [(now.passes.resolution / SECOND * 5).min(3600)],
         )
     },
-    // These two say what the site wants, so they stay near what they are.
+    // These two weights express the site's priorities, so they stay close to their current values.
     |now| {
         each(
             "PriorityWeightPartition",
@@ -80,7 +83,8 @@ pub const KNOBS: [fn(&Standing) -> Vec<Changes>; 12] = [
     },
 ];
 
-/// Each number to two digits. Six weights of the largest still add up within Slurm's 32 bits.
+/// One change for each number, rounded to two significant digits. Numbers are kept below 5e8, so
+/// that six weights still add up within Slurm's 32 bits.
 fn each(key: &'static str, numbers: impl IntoIterator<Item = f64>) -> Vec<Changes> {
     let rounded = numbers
         .into_iter()
@@ -110,7 +114,7 @@ fn minutes(key: &'static str, times: impl IntoIterator<Item = Millis>) -> Vec<Ch
 }
 
 fn of_backfilling(
-    now: &Standing,
+    now: &Current,
     key: &'static str,
     numbers: impl IntoIterator<Item = i64>,
 ) -> Vec<Changes> {
@@ -122,12 +126,13 @@ fn of_backfilling(
         .collect()
 }
 
-fn total(now: &Standing) -> f64 {
+fn total(now: &Current) -> f64 {
     now.weights.total().max(1000) as f64
 }
 
-/// Under `priority/basic` no weight counts, and age alone keeps its order.
-fn with_multifactor(now: &Standing, changes: Changes) -> Changes {
+/// Under `priority/basic` no weight counts, so the changes also switch to `priority/multifactor`. A
+/// weight on age alone keeps the same order as before.
+fn with_multifactor(now: &Current, changes: Changes) -> Changes {
     let first = [
         ("PriorityType", "priority/multifactor".into()),
         ("PriorityWeightAge", "1000".into()),
@@ -139,31 +144,31 @@ fn with_multifactor(now: &Standing, changes: Changes) -> Changes {
         .collect()
 }
 
-fn weight(now: &Standing, key: &'static str, own: u32) -> Vec<Changes> {
-    let all = match f64::from(own) {
+fn weight(now: &Current, key: &'static str, current: u32) -> Vec<Changes> {
+    let all = match f64::from(current) {
         0.0 => each(key, [0.1, 1.0].map(|share| share * total(now))),
-        own => each(key, [0.25, 4.0, 16.0].map(|factor| factor * own)),
+        current => each(key, [0.25, 4.0, 16.0].map(|factor| factor * current)),
     };
     all.into_iter()
         .map(|changes| with_multifactor(now, changes))
         .collect()
 }
 
-fn size(now: &Standing) -> Vec<Changes> {
+fn size(now: &Current) -> Vec<Changes> {
     let favouring = |is_small: bool, shares: &[f64]| {
         let all = each(
             "PriorityWeightJobSize",
             shares.iter().map(|share| share * total(now)),
         )
         .into_iter();
-        let turn = (is_small != now.weights.favor_small).then(|| {
+        let switch = (is_small != now.weights.favor_small).then(|| {
             (
                 "PriorityFavorSmall",
                 if is_small { "YES" } else { "NO" }.to_owned(),
             )
         });
         all.map(move |changes| {
-            with_multifactor(now, changes.into_iter().chain(turn.clone()).collect())
+            with_multifactor(now, changes.into_iter().chain(switch.clone()).collect())
         })
     };
     let none = (now.weights.size > 0).then(|| vec![("PriorityWeightJobSize", "0".to_owned())]);

@@ -1,4 +1,6 @@
-//! Settings for Slurm itself, judged on jobs that the search has not seen.
+//! Proposes new settings for `slurm.conf`, and judges them on jobs that the search has not seen.
+//! `knobs` lists the changes to try, `search` tries them one at a time, and `shares` checks that
+//! accounts still get their fair share.
 
 mod knobs;
 mod search;
@@ -28,11 +30,11 @@ pub struct Proposal {
     /// Empty if nothing is worth changing.
     pub changes: Changes,
     pub file: Rewritten,
-    /// Whether the file holds a password, or is a copy of one that not everyone may read.
+    /// Whether the file holds a password, or is a copy of a file that not everyone may read.
     pub is_secret: bool,
     pub steps: Vec<Step>,
     pub assessment: Assessment,
-    /// On the jobs that the verdict is on.
+    /// Each account's use, on the same jobs as the verdict.
     pub accounts: Vec<AccountUse>,
 
     pub warnings: Vec<Message>,
@@ -71,7 +73,7 @@ impl Tuner {
         };
         let (best, steps) = search.run(&training, &Budget::new(&self.search, 1.0), progress)?;
 
-        // The policy that is judged is read back from the very bytes that will be written.
+        // The policy to judge is read back from the exact bytes that will be written.
         let file = rewrite(source, &best.changes, new_name)?;
         let written = SlurmConf::read_for(&Source::from_bytes(source.name(), &file.bytes), true)?;
         let policy = search.policy_of(&written.cluster);
@@ -83,7 +85,7 @@ impl Tuner {
             .map_or((setup.trace.workload(&latest), seen.schedules()), |trial| {
                 (held_back, trial.schedules())
             });
-        // As for the verdict, one replay of a long window is enough.
+        // As in the verdict, a long window needs no repeats.
         let is_short = repeats.method_for(&judged) == Method::Repeats;
         let numbers = Vec::from_iter((0..repeats.count()).filter(|_| is_short));
         let _stage = Stage::of_replays(
@@ -97,25 +99,26 @@ impl Tuner {
                     accounts.measure(workload, schedule)
                 })
             };
-            Ok::<_, Error>(Use::sum(
-                each(&numbers, judged.requests.len(), measure)?
-                    .into_iter()
-                    .chain([accounts.measure(&judged, schedule)]),
-            ))
+            let repeated = each(&numbers, judged.requests.len(), measure)?;
+            let unchanged = accounts.measure(&judged, schedule);
+            Ok::<_, Error>(Use::sum(repeated.into_iter().chain([unchanged])))
         };
         let accounts = accounts.compare([
             &use_under(baseline, schedules[0])?,
             &use_under(&policy, schedules[1])?,
         ]);
-        let short = Vec::from_iter(
+        let shortchanged = Vec::from_iter(
             accounts
                 .iter()
-                .filter(|own| !own.is_honoured)
-                .map(|own| &own.account),
+                .filter(|usage| !usage.is_honoured)
+                .map(|usage| &usage.account),
         );
-        let unfair = (!short.is_empty()).then(|| {
+        let unfair = (!shortchanged.is_empty()).then(|| {
             Objection::new(
-                format!("these accounts get less of their share: {}", listed(short)),
+                format!(
+                    "these accounts get less of their share: {}",
+                    listed(shortchanged)
+                ),
                 "tune on more jobs, or agree on the change with them",
             )
         });
@@ -131,7 +134,8 @@ impl Tuner {
     }
 }
 
-/// Comments count too, since an old password often stays in one.
+/// Whether the text seems to contain a password. Comments count too, since an old password often
+/// stays in one.
 fn holds_password(conf: &[u8]) -> bool {
     let text = String::from_utf8_lossy(conf)
         .to_lowercase()

@@ -1,8 +1,10 @@
-//! One change at a time, each of which must earn its line in the diff.
+//! Searches for better Slurm settings greedily, one setting at a time. A change is only kept if it
+//! lowers the loss by enough to justify a line in the diff, and if every account still gets its
+//! share.
 
 use std::sync::Arc;
 
-use super::knobs::{Changes, KNOBS, Standing};
+use super::knobs::{Changes, Current, KNOBS};
 use super::shares::{Accounts, Use};
 use crate::core::error::Result;
 use crate::core::policy::slurm_site::SlurmSite;
@@ -17,13 +19,13 @@ use crate::studies::tune::objective::Objective;
 use crate::studies::tune::scenarios::Scenarios;
 use crate::studies::tune::search::{Budget, Progress, Step};
 
-/// The least that a change must take off the loss.
+/// A change must lower the loss by more than this.
 const WORTH_A_LINE: f64 = 0.03;
 /// One setting can make another worth changing, so all are tried twice.
 const TURNS: usize = 2 * KNOBS.len();
 
 pub struct Search<'s> {
-    /// What the `slurm.conf` alone says.
+    /// The cluster as the `slurm.conf` alone describes it.
     pub cluster: &'s ClusterSpec,
     pub site: &'s SlurmSite,
     pub scenarios: &'s Scenarios<'s>,
@@ -32,7 +34,7 @@ pub struct Search<'s> {
     pub batches: &'s Batches<'s>,
 }
 
-/// The cluster with some changes, and the policy that it has.
+/// The cluster after some changes, and the policy that results from them.
 pub struct Candidate {
     pub changes: Changes,
     policy: Policy,
@@ -61,7 +63,8 @@ impl Search<'_> {
         }
     }
 
-    /// Of changes to one key, the last counts.
+    /// Applies the changes to the cluster. If a key is changed more than once, the last change
+    /// counts.
     fn candidate(&self, all: Changes) -> Result<Candidate> {
         let (mut changes, mut cluster) = (Changes::new(), self.cluster.clone());
         for (key, value) in all {
@@ -126,16 +129,13 @@ impl Search<'_> {
             / by_work(&|_| training.catalog.capacity.into());
         let mut best = self.candidate(Changes::new())?;
         let stage = Stage::of_shares(Self::NAME);
-        let (mut least, usual_use) = self.judge(std::slice::from_ref(&best), budget)?.remove(0);
-        let (mut steps, mut evaluations, mut idle_turns) = (
-            vec![Step {
-                evaluations: 1,
-                loss: least,
-                best_loss: least,
-            }],
-            1,
-            0,
-        );
+        let (mut least, baseline_use) = self.judge(std::slice::from_ref(&best), budget)?.remove(0);
+        let mut steps = vec![Step {
+            evaluations: 1,
+            loss: least,
+            best_loss: least,
+        }];
+        let (mut evaluations, mut idle_turns) = (1, 0);
         for (turn, knob) in KNOBS.iter().cycle().take(TURNS).enumerate() {
             let Some(passes) = best
                 .policy
@@ -145,7 +145,7 @@ impl Search<'_> {
             else {
                 break;
             };
-            let now = Standing {
+            let now = Current {
                 weights: &best.cluster.priority.weights(),
                 passes,
                 is_basic: best.cluster.priority.basic,
@@ -162,7 +162,7 @@ impl Search<'_> {
             (evaluations, idle_turns) = (evaluations + tried.len(), idle_turns + 1);
             let honours_shares = |used: &Use| {
                 self.accounts
-                    .compare([&usual_use, used])
+                    .compare([&baseline_use, used])
                     .iter()
                     .all(|account| account.is_honoured)
             };

@@ -1,8 +1,9 @@
-//! Each account's use against its share.
+//! Compares each account's use of the cluster with its share, so that the search for weights can
+//! refuse unfair changes.
 //!
-//! Every job runs in the end, so the use over a whole replay is the same under any order. What an
-//! order decides is who has the cluster while jobs wait. An account is then due its share of what
-//! runs, or all that it asks for if that is less.
+//! Every job runs in the end, so the use over a whole replay is the same under any order. An order
+//! only decides who has the cluster while jobs wait. At those times, an account is due its share of
+//! what runs, or its whole demand if that is less.
 
 use serde::{Deserialize, Serialize};
 
@@ -13,35 +14,38 @@ use crate::core::workload::time::Millis;
 use crate::core::workload::{Catalog, Workload};
 use crate::studies::verdict::LEAST_SHARE;
 
-/// The moments at which a replay is looked at.
+/// The number of evenly spaced moments at which a replay is sampled.
 const LOOKS: usize = 400;
-/// An account that is due less of all use than this has too few jobs to judge by.
+/// An account that is due a smaller share of all use than this has too few jobs to judge.
 const NOTABLE: f64 = 0.02;
 
-/// The accounts, with those that only the jobs name.
+/// The tree of accounts, including those that only the jobs name.
 pub struct Accounts {
     shares: Shares,
     children: Vec<Vec<usize>>,
-    /// The shares of each account's own users together.
+    /// For each account, the total shares of the users directly under it.
     of_users: Vec<f64>,
+    /// The account of each AU.
     of_au: Vec<usize>,
 }
 
-/// For each account with those below it: its use and what it was due, in billing, summed over the
-/// moments.
+/// For each account, including the accounts below it: what it used and what it was due. Both are in
+/// billing units, summed over the sampled moments.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Use(Vec<[f64; 2]>);
 
 #[derive(Debug, Clone, Serialize)]
 pub struct AccountUse {
     pub account: String,
-    /// Of the whole cluster.
+    /// The account's share of the whole cluster.
     pub share: f64,
-    /// Its part of all use while jobs wait, and the part that it is due. Each pair has the
-    /// baseline's first.
+    /// The account's part of all use while jobs wait, under the baseline and then under the
+    /// proposal.
     pub used: [f64; 2],
+    /// The part that the account is due, in the same order.
     pub due: [f64; 2],
-    /// False if it gets clearly less of what it is due than it did, and less than all of it.
+    /// False if the account gets less than it is due, and clearly less of it than under the
+    /// baseline.
     pub is_honoured: bool,
 }
 
@@ -73,10 +77,9 @@ impl Accounts {
         );
         (1..shares.accounts.len())
             .for_each(|account| children[shares.accounts[account].0].push(account));
-        shares
-            .users
-            .iter()
-            .for_each(|&(account, _, _, own)| of_users[account] += own.unwrap_or(1.0));
+        for &(account, _, _, user_shares) in &shares.users {
+            of_users[account] += user_shares.unwrap_or(1.0);
+        }
         Self {
             shares,
             children,
@@ -89,9 +92,10 @@ impl Accounts {
         self.shares.accounts[account].1.unwrap_or(1.0)
     }
 
+    /// The account and all its ancestors, up to the root.
     fn lineage(&self, account: usize) -> impl Iterator<Item = usize> {
-        std::iter::successors(Some(account), |&own| {
-            (own != 0).then(|| self.shares.accounts[own].0)
+        std::iter::successors(Some(account), |&child| {
+            (child != 0).then(|| self.shares.accounts[child].0)
         })
     }
 
@@ -115,7 +119,8 @@ impl Accounts {
             .zip(&schedule.jobs)
             .filter(|(_, record)| record.ran())
         {
-            // Whole numbers, so that what is added and taken away leaves nothing.
+            // Billing is rounded up to whole numbers, so that adding and subtracting it leaves no
+            // rounding error.
             let (account, billing) = (
                 self.of_au[request.au as usize],
                 site.shape(request).billing.ceil(),
@@ -125,13 +130,12 @@ impl Accounts {
             turns[look(record.finish)].push((account, -billing, -billing));
         }
         let [mut running, mut asked] = [(); 2].map(|()| vec![0.0; found.len()]);
-        for turns in &turns[..LOOKS] {
-            for (account, runs, asks) in turns
-                .iter()
-                .flat_map(|&(own, runs, asks)| self.lineage(own).map(move |up| (up, runs, asks)))
-            {
-                (running[account], asked[account]) =
-                    (running[account] + runs, asked[account] + asks);
+        for changes in &turns[..LOOKS] {
+            for &(job_account, runs, asks) in changes {
+                for account in self.lineage(job_account) {
+                    running[account] += runs;
+                    asked[account] += asks;
+                }
             }
             if asked[0] > running[0] {
                 found
@@ -144,8 +148,8 @@ impl Accounts {
         Use(found)
     }
 
-    /// Divides what an account is due by the shares below it. What one does not ask for goes to the
-    /// others.
+    /// Divides what an account is due among its children and its direct users, by their shares.
+    /// What one of them does not request goes to the others.
     fn hand_down(&self, account: usize, mut due: f64, asked: &[f64], found: &mut [[f64; 2]]) {
         const LEAST_WEIGHT: f64 = 1e-9;
         found[account][1] += due;
@@ -156,10 +160,10 @@ impl Accounts {
                 self.weight(child).max(LEAST_WEIGHT),
             )
         });
-        let own = asked[account] - below.clone().map(|(_, asked, _)| asked).sum::<f64>();
+        let asked_directly = asked[account] - below.clone().map(|(_, asked, _)| asked).sum::<f64>();
         let mut claims = Vec::from_iter(
             below
-                .chain([(None, own, self.of_users[account].max(1.0))])
+                .chain([(None, asked_directly, self.of_users[account].max(1.0))])
                 .filter(|claim| claim.1 > 0.0),
         );
         claims.sort_by(|a, b| (a.1 / a.2).total_cmp(&(b.1 / b.2)));
@@ -175,14 +179,14 @@ impl Accounts {
 
     /// The accounts that were due anything, the largest first.
     pub fn compare(&self, sides: [&Use; 2]) -> Vec<AccountUse> {
-        let share_in_parent = |own: usize| {
-            let siblings = self.children[self.shares.accounts[own].0]
+        let share_in_parent = |account: usize| {
+            let siblings = self.children[self.shares.accounts[account].0]
                 .iter()
                 .map(|&sibling| self.weight(sibling));
-            if own == 0 {
+            if account == 0 {
                 1.0
             } else {
-                ratio(self.weight(own), siblings.sum()).unwrap_or(0.0)
+                ratio(self.weight(account), siblings.sum()).unwrap_or(0.0)
             }
         };
         let of_account = |account: usize| {
@@ -203,7 +207,7 @@ impl Accounts {
         let mut all = Vec::from_iter(
             (1..self.children.len())
                 .map(of_account)
-                .filter(|own| own.due != [0.0; 2]),
+                .filter(|usage| usage.due != [0.0; 2]),
         );
         all.sort_by(|a, b| b.due[0].total_cmp(&a.due[0]));
         all
