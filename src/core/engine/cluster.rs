@@ -1,4 +1,5 @@
-//! The pool of tokens, and who holds them.
+//! The simulated cluster's clock, and its count of the tokens in use. It is the part of the
+//! engine's `State` that is not about individual jobs.
 
 use std::sync::Arc;
 
@@ -9,14 +10,14 @@ use crate::core::workload::{Catalog, Request};
 pub struct Cluster {
     pub catalog: Arc<Catalog>,
     pub now: Millis,
-    /// Time 0 of the replay, on the trace's clock.
+    /// Time 0 of the replay, as a time on the trace's clock.
     pub origin: Millis,
-    /// The time from which orders count submissions.
+    /// The time from which submission times are measured when an order reads them.
     pub clock_zero: Millis,
-    /// The time that each yield adds to what its job must still run.
+    /// The time that each yield adds to the remaining run time of the job that yields.
     pub yield_cost: Millis,
     used: u32,
-    /// Running tokens of each AU and its descendants.
+    /// For each AU, the tokens that its running jobs and those of its descendants hold.
     au_used: Vec<u32>,
 }
 
@@ -41,7 +42,7 @@ impl Cluster {
         self.capacity().saturating_sub(self.used)
     }
 
-    /// The tokens that running jobs hold. On a live cluster they can be more than the capacity.
+    /// The tokens that running jobs hold. On a live cluster this can exceed the capacity.
     pub fn used(&self) -> u32 {
         self.used
     }
@@ -57,11 +58,13 @@ impl Cluster {
         self.now - self.origin
     }
 
+    /// Whether the AU's running jobs have reached its quota.
     pub fn is_full(&self, au: u32) -> bool {
         self.catalog.aus.has_quotas() && self.au_used[au as usize] >= self.catalog.quota(au)
     }
 
-    /// A live cluster can run more than the capacity that it was given, so the sums saturate.
+    /// Counts a job's tokens as used. A live cluster can run more than its configured capacity, so
+    /// the sums saturate.
     pub fn occupy(&mut self, job: &Request) {
         self.used = self.used.saturating_add(job.tokens);
         for au in self.catalog.aus.lineage(job.au) {

@@ -1,4 +1,5 @@
-//! When the running jobs will end, as the future has told the engine.
+//! The times at which jobs will end or be cancelled, according to the job source. Only the event
+//! loop reads these times, so a scheduler cannot see them.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -13,7 +14,8 @@ pub struct End {
     pub at: Millis,
     id: JobId,
     pub handle: Handle,
-    /// `None` for a deadline, which holds whether the job runs or waits.
+    /// The start of the attempt that ends. It is `None` for a cancellation deadline, which applies
+    /// whether the job runs or waits.
     started: Option<Millis>,
     pub is_timed_out: bool,
 }
@@ -23,11 +25,12 @@ pub struct Ends {
     heap: BinaryHeap<Reverse<End>>,
     /// Whether every running job is in the heap.
     is_complete: bool,
-    /// Whether any job has left an entry behind, or may.
+    /// Whether the heap may hold outdated entries, which yields and cancellations leave behind.
     has_outdated: bool,
 }
 
-/// A fork takes nothing of the future along. It asks the one that it is run with.
+/// A clone starts empty, because a fork may run with a different job source and must get its end
+/// times from that source.
 impl Clone for Ends {
     fn clone(&self) -> Self {
         Self::default()
@@ -35,7 +38,8 @@ impl Clone for Ends {
 }
 
 impl Ends {
-    /// Asks for the ends of the jobs that were running when this fork was made.
+    /// On the first call, adds the ends and deadlines of the jobs that were already present when
+    /// this fork was made.
     pub fn catch_up(&mut self, state: &State, job_source: &mut dyn JobSource) {
         if !std::mem::replace(&mut self.is_complete, true) {
             for (handle, _) in state.jobs() {
@@ -45,18 +49,18 @@ impl Ends {
         }
     }
 
-    /// Does nothing for a job that waits.
+    /// Adds the end of a running job. Does nothing for a job that waits.
     pub fn add(&mut self, handle: Handle, state: &State, job_source: &mut dyn JobSource) {
         let job = state.unestimated(handle);
         let Some(started) = job.started else { return };
         let (needed, limit) = (job_source.run_time(job), job.request.limit);
-        let held = if state.cluster.catalog.site.is_some() {
+        let run_time = if state.cluster.catalog.site.is_some() {
             needed
         } else {
             needed.min(limit)
         };
         let at = started
-            .saturating_add(held - job.progress() + job.restart)
+            .saturating_add(run_time - job.progress() + job.restart)
             .max(state.now() + 1);
         self.heap.push(Reverse(End {
             at,
@@ -86,6 +90,7 @@ impl Ends {
         self.has_outdated = true;
     }
 
+    /// Returns the earliest end that is still valid, and discards any outdated entries before it.
     #[inline]
     pub fn first(&mut self, state: &State) -> Option<End> {
         loop {
@@ -97,7 +102,7 @@ impl Ends {
         }
     }
 
-    /// Takes out the next end, if it is now.
+    /// Removes and returns the next end, if it falls on the current time.
     #[inline]
     pub fn take_due(&mut self, state: &State) -> Option<End> {
         self.first(state).filter(|end| end.at == state.now())?;

@@ -1,4 +1,5 @@
-//! A job that waits or runs.
+//! The engine's view of a job that waits or runs, and the two ways to refer to it. A `JobId` is
+//! permanent, while a `Handle` is valid only until the job leaves.
 
 use std::cell::Cell;
 
@@ -8,7 +9,7 @@ use crate::core::estimate::{History, Kind};
 use crate::core::workload::Request;
 use crate::core::workload::time::Millis;
 
-/// A job's position in order of submission. It breaks every tie.
+/// A job's position in order of submission. It is the final tie-breaker between jobs.
 #[derive(
     Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
@@ -20,7 +21,8 @@ impl JobId {
     }
 }
 
-/// Where the state keeps a job. Another job gets the same handle once this one has ended.
+/// The slot in which the state keeps a job. The slot is reused for another job once this one has
+/// ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Handle(pub(super) u32);
 
@@ -34,25 +36,28 @@ impl Handle {
 pub struct Job {
     pub id: JobId,
     pub request: Request,
-    /// Now minus this is the time waited: the submission, moved on by the time already run.
+    /// The submission time plus the time already run. For a waiting job, `now - waiting_since` is
+    /// its total wait so far.
     pub waiting_since: Millis,
-    /// When it last started, while it runs.
+    /// The time of the job's latest start, or `None` while it waits.
     pub started: Option<Millis>,
-    /// What its yields still cost. Once it resumes, it holds its tokens for this long before it
-    /// makes any progress.
+    /// The unpaid cost of the job's yields. When the job resumes, it holds its tokens for this long
+    /// before it makes any progress.
     pub restart: Millis,
-    /// The request's declared estimate, which every round would otherwise have to work out.
+    /// The request's declared estimate, cached here because every round reads it.
     pub declared: Millis,
     pub kind: Kind,
-    /// Whether it was preempted and submitted anew. Its request then has the time at which it
-    /// became eligible again.
+    /// Whether the job was preempted and submitted again. The `submit` of its request is then the
+    /// time at which it became eligible again.
     pub is_requeued: bool,
-    /// On a site: how much later than in the trace it arrived, as through a dependency.
+    /// On a site, how much later the job arrived than in the trace, for example because of a
+    /// dependency.
     #[serde(skip)]
     pub moved: Millis,
     estimate: Cell<Millis>,
     /// The history's version at which the estimate was made.
     estimated_at: Cell<u32>,
+    /// Two values that the ranker has cached on this job, with their key.
     #[serde(skip)]
     memo: Cell<Option<(u64, [f64; 2])>>,
 }
@@ -81,13 +86,14 @@ impl Job {
         self.request.tokens
     }
 
-    /// The estimate that ranks: from history where that is used, else the declared one.
+    /// The estimate by which jobs are ranked. It comes from the history if the policy uses one, and
+    /// is otherwise the declared estimate.
     #[inline]
     pub fn estimate(&self) -> Millis {
         self.estimate.get()
     }
 
-    /// The time run before the job was last yielded.
+    /// The time that the job had run when it last yielded.
     #[inline]
     pub fn progress(&self) -> Millis {
         self.waiting_since - self.request.submit
@@ -98,7 +104,7 @@ impl Job {
         (self.estimate() - self.progress()).max(0)
     }
 
-    /// All the time that the job has run by `time`.
+    /// The total time that the job has run by `time`.
     pub fn run_by(&self, time: Millis) -> Millis {
         self.progress()
             + self
@@ -106,7 +112,8 @@ impl Job {
                 .map_or(0, |started| (time - started - self.restart).max(0))
     }
 
-    /// What the ranker noted on this job under `key`. A new estimate or a yield wipes the note.
+    /// The values that the ranker cached on this job under `key`. A new estimate or a yield clears
+    /// them.
     #[inline]
     pub fn noted(&self, key: u64) -> Option<[f64; 2]> {
         self.memo
@@ -125,7 +132,7 @@ impl Job {
         self.memo.set(None);
     }
 
-    /// Renews the estimate if one of the owner's jobs has ended since it was made.
+    /// Recomputes the estimate if a job of the same owner has finished since it was made.
     #[inline]
     pub(super) fn keep_up_with(&self, history: &History) {
         let version = history.run_times.version(self.kind);

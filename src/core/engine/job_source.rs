@@ -1,4 +1,5 @@
-//! What no scheduler may see.
+//! The source of arrivals and true run times. The event loop reads it, but no scheduler may,
+//! because a real scheduler does not know the future.
 
 use super::held::Held;
 use super::job::{Job, JobId};
@@ -6,13 +7,14 @@ use crate::core::workload::site::Site;
 use crate::core::workload::time::Millis;
 use crate::core::workload::{Request, Workload};
 
-/// The arrivals and the true run times. A replay takes them from the trace, and a forecast makes
-/// them up.
+/// Supplies the arrivals and the true run times. A replay takes them from the trace, and a forecast
+/// draws them at random.
 pub trait JobSource {
-    /// The job that arrives under this id, if any does. Submissions never go back in time.
+    /// The request of the job with this id, or `None` if there is no such job. Submission times
+    /// never decrease as ids increase.
     fn request(&mut self, id: JobId) -> Option<Request>;
 
-    /// How long the job would run in all, if no limit killed it.
+    /// The total time that the job would run if no limit killed it.
     fn run_time(&mut self, job: &Job) -> Millis;
 
     /// When the job is cancelled, whether it has started or not.
@@ -25,7 +27,8 @@ pub trait JobSource {
         Held::default()
     }
 
-    /// Asked of a job that was submitted before the replay begins.
+    /// Where a job is when the replay begins. It is only called for jobs that were submitted
+    /// earlier.
     fn past(&mut self, _job: JobId) -> Past<'_> {
         Past::Waiting
     }
@@ -57,7 +60,7 @@ impl JobSource for Workload<'_> {
 
     fn run_time(&mut self, job: &Job) -> Millis {
         let recorded = self.runtimes[job.id.index()];
-        // How long it would have run is not known.
+        // A job with a deadline was cancelled in the record, so its true run time is unknown.
         if self.deadline(job).is_some() {
             recorded.max(Site::planned_limit(&job.request))
         } else {

@@ -1,7 +1,10 @@
-//! The mock cluster as a value: it runs to a time, forks, and goes on.
+//! The discrete-event simulator. A simulation is a plain value that can run up to a given time, be
+//! cloned into a fork, and continue.
 //!
-//! The engine owns the facts. A [`JobSource`] says what arrives and how long jobs run, a [`Scheduler`]
-//! decides, and a [`Sink`] is told what happened.
+//! `sim` holds the event loop, which owns the facts in `state`, `cluster` and `job`, and keeps its
+//! upcoming events in `ends` and `held`. The loop talks to three traits: a [`JobSource`] says which
+//! jobs arrive and how long they run, a [`Scheduler`] decides which jobs start, and a [`Sink`] is
+//! told what happened.
 
 mod cluster;
 mod ends;

@@ -1,4 +1,6 @@
-//! Events in, decisions out.
+//! The interface between the engine and a scheduler. The engine reports events to the scheduler,
+//! and the scheduler returns decisions for the engine to carry out. The implementations are in
+//! `core::policy`.
 
 use serde::{Deserialize, Serialize};
 
@@ -16,22 +18,22 @@ pub enum Decision {
         victim: Handle,
         claimant: Handle,
     },
-    /// The victim loses its progress, and may start again from that time.
+    /// The victim loses its progress, and may start again from the time `eligible`.
     Requeue {
         victim: Handle,
         claimant: JobId,
         eligible: Millis,
     },
-    /// A running job is ended for good.
+    /// A running job is ended and does not return to the queue.
     Cancel(Handle),
 }
 
-/// When a scheduler wants to be woken, if nothing arrives or ends before.
+/// When a scheduler wants to be woken, if no job arrives or ends before then.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Alarm {
     At(Millis),
-    /// Only while some job runs or is still to come, so that a queue that can never start does not
-    /// go on for ever.
+    /// Like `At`, but ignored once no job is running or still to arrive. This lets a simulation end
+    /// even if its queue can never start.
     Retry(Millis),
 }
 
@@ -52,12 +54,12 @@ pub trait Scheduler {
         Ok(false)
     }
 
-    /// A waiting job was cancelled. Only a site has such jobs.
+    /// A waiting job was cancelled. This only happens on a site.
     fn withdrawn(&mut self, _job: Handle, _state: &State) -> Result<()> {
         Ok(())
     }
 
-    /// A job that this scheduler yielded waits again.
+    /// A job that this scheduler told to yield is waiting again.
     fn paused(&mut self, job: Handle, state: &State);
 
     fn finished(&mut self, job: Handle, state: &State) -> Result<()>;
@@ -74,9 +76,9 @@ pub trait Scheduler {
 
 /// A scheduler that can take over a busy cluster from another one.
 pub trait Successor: Scheduler {
-    /// Takes a job that its order has already seen. If the job runs, it does so on these nodes.
-    /// Returns false if a running job has to queue instead, or if a waiting job could never
-    /// start.
+    /// Takes over a job that the scheduler's order has already observed. If the job is running,
+    /// `nodes` are its nodes. Returns false if a running job has to queue instead, or if a waiting
+    /// job could never start.
     fn inherited(
         &mut self,
         job: Handle,

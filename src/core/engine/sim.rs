@@ -1,4 +1,5 @@
-//! The event loop.
+//! The event loop. At each instant it ends the jobs that are due, submits the new arrivals, wakes
+//! the scheduler and carries out its decisions.
 
 use super::cluster::Cluster;
 use super::ends::Ends;
@@ -13,15 +14,15 @@ use crate::core::error::Result;
 use crate::core::workload::Request;
 use crate::core::workload::time::Millis;
 
-/// A cluster and its scheduler. A clone is a fork: it costs what waits and runs, and goes on under
-/// any future.
+/// A cluster and its scheduler. A clone is a fork, which can continue with any job source. The cost
+/// of cloning depends on the jobs that wait or run, and not on those that have ended.
 #[derive(Clone)]
 pub struct Sim<S> {
     state: State,
     scheduler: S,
     alarm: Option<Alarm>,
     ends: Ends,
-    /// `None` until it has been run with a future.
+    /// `None` until the simulation first runs with a job source.
     held: Option<Held>,
     decisions: Vec<Decision>,
 }
@@ -50,8 +51,8 @@ impl<S: Scheduler> Sim<S> {
         self.alarm
     }
 
-    /// Goes on from a state of the pool, under a new scheduler that needs to know nothing of the
-    /// past.
+    /// Continues from a saved state of a pool. The new scheduler must not need any knowledge of
+    /// earlier events.
     pub fn resume(state: State, scheduler: S, alarm: Option<Alarm>) -> Result<Self>
     where
         S: Successor,
@@ -69,8 +70,9 @@ impl<S: Scheduler> Sim<S> {
         &mut self.scheduler
     }
 
-    /// Puts a successor in this scheduler's place, and gives it every job that runs or waits. It
-    /// first decides at `wake_at`, or else at the next event.
+    /// Replaces the scheduler with a successor, which inherits every job that runs or waits. The
+    /// successor makes its first decisions at `wake_at` or at the next event, whichever comes
+    /// first.
     pub fn hand_over<T: Successor>(
         self,
         wake_at: Option<Millis>,
@@ -114,8 +116,8 @@ impl<S: Scheduler> Sim<S> {
         self.run_until(Millis::MAX, job_source, out)
     }
 
-    /// Goes through every instant up to and including `time`. One in which nothing can change is
-    /// never visited, so gaps in a trace cost nothing.
+    /// Simulates every instant up to and including `time`. Instants without an event or an alarm
+    /// are skipped, so gaps in a trace cost nothing.
     pub fn run_until(
         &mut self,
         time: Millis,
@@ -146,8 +148,8 @@ impl<S: Scheduler> Sim<S> {
         Ok(())
     }
 
-    /// Goes to the next instant, and stops short of [`Self::decide`], which must follow. False if
-    /// there is none.
+    /// Moves to the next instant and handles its events. The caller must then call
+    /// [`Self::decide`]. Returns false if there is no next instant.
     #[cfg(feature = "python")]
     pub fn advance(&mut self, job_source: &mut dyn JobSource, out: &mut dyn Sink) -> Result<bool> {
         self.held.get_or_insert_with(|| job_source.held());
@@ -159,7 +161,8 @@ impl<S: Scheduler> Sim<S> {
             .map(|()| true)
     }
 
-    /// Jobs end, and then jobs arrive. `arrival` is kept as the next to come.
+    /// Handles the ends at `now`, and then the arrivals. On return, `arrival` is the next job to
+    /// arrive.
     #[inline]
     fn take_events(
         &mut self,
@@ -172,10 +175,8 @@ impl<S: Scheduler> Sim<S> {
         while let Some(end) = self.ends.take_due(&self.state) {
             if self.state.unestimated(end.handle).started.is_some() {
                 let job = self.state.unestimated(end.handle);
-                self.state.finish(
-                    end.handle,
-                    !job.request.is_background || job_source.deadline(job).is_none(),
-                );
+                let is_whole = !job.request.is_background || job_source.deadline(job).is_none();
+                self.state.finish(end.handle, is_whole);
                 self.scheduler.finished(end.handle, &self.state)?;
                 out.changed(
                     Change::Finished {
@@ -218,7 +219,7 @@ impl<S: Scheduler> Sim<S> {
         self.state.forget(job);
     }
 
-    /// The scheduler decides, and the engine does as it says.
+    /// Wakes the scheduler and carries out its decisions.
     #[inline]
     pub fn decide(&mut self, job_source: &mut dyn JobSource, out: &mut dyn Sink) -> Result<()> {
         self.alarm = self.scheduler.wake(&self.state, &mut self.decisions, out)?;
@@ -228,18 +229,11 @@ impl<S: Scheduler> Sim<S> {
 
     #[inline]
     fn next_instant(&mut self, arrival: Option<&Request>) -> Option<Millis> {
-        let arrivals = [
-            arrival.map(|arrival| arrival.submit),
-            self.held.as_ref().and_then(Held::next_arrival),
-        ];
-        let event = match (
-            arrivals
-                .into_iter()
-                .flatten()
-                .min()
-                .map(|time| time.max(self.state.now())),
-            self.ends.first(&self.state),
-        ) {
+        let submitted = arrival.map(|arrival| arrival.submit);
+        let released = self.held.as_ref().and_then(Held::next_arrival);
+        let next_arrival = [submitted, released].into_iter().flatten().min();
+        let next_arrival = next_arrival.map(|time| time.max(self.state.now()));
+        let event = match (next_arrival, self.ends.first(&self.state)) {
             (Some(arrival), Some(end)) => Some(arrival.min(end.at)),
             (arrival, end) => arrival.or(end.map(|end| end.at)),
         };
@@ -260,11 +254,12 @@ impl<S: Scheduler> Sim<S> {
     ) -> Result<()> {
         let handle = self.state.submit_as(id, request, moved);
         out.changed(Change::Submitted, self.state.job(handle), request.submit);
-        let is_taken = match if request.submit < self.state.now() {
+        let past = if request.submit < self.state.now() {
             job_source.past(id)
         } else {
             Past::Waiting
-        } {
+        };
+        let is_taken = match past {
             Past::Gone => false,
             Past::Running { since, nodes }
                 if self

@@ -1,4 +1,5 @@
-//! What a run tells whoever listens.
+//! The interface through which a simulation reports what happens. A sink can record the schedule,
+//! or collect the reasons why jobs wait.
 
 use super::job::{Handle, Job, JobId};
 use super::state::State;
@@ -15,26 +16,26 @@ pub enum Change {
     Finished {
         is_timed_out: bool,
     },
-    /// It was preempted, and does not come back.
+    /// The job was preempted, and does not return to the queue.
     Cancelled,
 }
 
 /// Why a round did not start a job.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Reason {
-    /// Over the limit of that name.
+    /// The job would exceed the limit with this name.
     Ineligible(&'static str),
-    /// This many were free when its turn came.
+    /// Only `free` tokens were free when the job's turn came.
     TooFewTokens { free: u32 },
-    /// Under `strict`: that job stood in front and did not fit.
+    /// Under `strict` or `hold`, `job` was ahead in the queue and did not fit.
     Behind { job: JobId },
-    /// Starting would have delayed that job's reservation.
+    /// Starting would have delayed the reservation that `job` has at the time `at`.
     Reservation { job: JobId, at: Millis },
-    /// Tokens were held for that job, which was past the guard.
+    /// Tokens were held for `job`, which the guard had moved to the front.
     Guarded { job: JobId },
-    /// Too far back in the queue to be planned.
+    /// The job was too far back in the queue to be planned.
     BeyondDepth,
-    /// On a site: the word that `squeue` would show.
+    /// On a site, the reason that `squeue` would show.
     Slurm(&'static str),
 }
 
@@ -50,26 +51,27 @@ impl Reason {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Ranked {
     pub handle: Handle,
-    /// `None` if it started.
+    /// `None` if the job started.
     pub reason: Option<Reason>,
 }
 
 pub trait Sink {
     fn changed(&mut self, _change: Change, _job: &Job, _now: Millis) {}
 
-    /// On a site, told before the job's start: what it holds of which nodes.
+    /// On a site, reports the job's shares of its nodes. It is called before the job's start is
+    /// reported.
     fn placed(&mut self, _job: JobId, _since: Millis, _seat: Seat, _shares: &[Share]) {}
 
-    /// Asked before each round. Reasons take a ranking of the whole queue, and cost nothing unless
-    /// they are wanted.
+    /// Called before each round. Giving reasons requires ranking the whole queue, so that work is
+    /// only done if this returns true.
     fn wants_reasons(&mut self, _now: Millis, _queue_length: usize) -> bool {
         false
     }
 
-    /// The queue of a round whose reasons were wanted, best first, with the state as the round
-    /// found it.
+    /// Receives the ranked queue of a round whose reasons were wanted, best job first. `state` is
+    /// as it was at the start of the round.
     fn round(&mut self, _queue: &[Ranked], _state: &State) {}
 }
 
-/// Listens to nothing.
+/// A sink that ignores everything.
 impl Sink for () {}

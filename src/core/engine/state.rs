@@ -1,5 +1,5 @@
-//! All that is known at one moment. It holds no arrival to come and no run time of an unfinished
-//! job.
+//! Everything that a scheduler may know at one moment. The state holds no future arrivals and no
+//! true run times of unfinished jobs.
 
 use serde::{Deserialize, Serialize};
 use slab::Slab;
@@ -10,7 +10,8 @@ use crate::core::estimate::{History, Kind};
 use crate::core::workload::Request;
 use crate::core::workload::time::Millis;
 
-/// A scheduler only gets to read this. It stays as it is during a round.
+/// The cluster and its jobs. A scheduler can only read the state, which does not change during a
+/// round.
 #[derive(Debug, Clone)]
 pub struct State {
     pub cluster: Cluster,
@@ -21,7 +22,8 @@ pub struct State {
     submitted: u32,
 }
 
-/// A state without its cluster, which follows from the settings and the running jobs.
+/// A state in the form in which it is stored. The cluster is left out, because it can be rebuilt
+/// from the settings and the running jobs.
 #[derive(Serialize, Deserialize)]
 pub struct SavedState {
     now: Millis,
@@ -54,7 +56,7 @@ impl State {
         }
     }
 
-    /// Wipes what rankers have noted on the jobs.
+    /// Clears the values that rankers have cached on the jobs.
     pub fn forget_notes(&self) {
         self.jobs.iter().for_each(|(_, job)| job.forget_note());
     }
@@ -84,7 +86,8 @@ impl State {
         job
     }
 
-    /// The job, for a caller that does not read its estimate.
+    /// The job, without updating its estimate. This is faster for a caller that does not read the
+    /// estimate.
     #[inline]
     pub fn unestimated(&self, handle: Handle) -> &Job {
         &self.jobs[handle.index()]
@@ -101,7 +104,7 @@ impl State {
         JobId(self.submitted)
     }
 
-    /// The job's estimate by all that has been learned, even if it already runs.
+    /// The job's estimate from the current history, even if the job is already running.
     pub fn estimate_afresh(&self, job: &Job) -> Millis {
         self.history
             .as_ref()
@@ -128,7 +131,8 @@ impl State {
         Handle(self.jobs.insert(job) as u32)
     }
 
-    /// Whether the job is still there; and with a time, whether it has run since then.
+    /// Whether the handle still refers to job `id`. If `started` is given, the job must also still
+    /// be in the attempt that began at that time.
     pub(super) fn holds(&self, handle: Handle, id: JobId, started: Option<Millis>) -> bool {
         self.jobs
             .get(handle.index())
@@ -136,6 +140,7 @@ impl State {
     }
 
     pub fn start(&mut self, handle: Handle, since: Millis) {
+        // Reading the job updates its estimate, which stays fixed while the job runs.
         self.job(handle);
         let job = &mut self.jobs[handle.index()];
         job.started = Some(since);
@@ -148,14 +153,16 @@ impl State {
         self.cluster.release(&job.request);
     }
 
-    /// Frees a running job's tokens. It loses its progress, and nothing is learned from it.
+    /// Frees a running job's tokens. The job loses its progress, and the history learns nothing
+    /// from it.
     pub(super) fn requeue(&mut self, handle: Handle, eligible: Millis) {
         let job = &mut self.jobs[handle.index()];
         job.requeue(eligible);
         self.cluster.release(&job.request);
     }
 
-    /// Frees a running job's tokens, and learns from its run time if that `is_whole`.
+    /// Frees a running job's tokens. If `is_whole` is set, the job was not cut short by a
+    /// cancellation, and the history learns from its run time.
     pub fn finish(&mut self, handle: Handle, is_whole: bool) {
         let job = &self.jobs[handle.index()];
         self.cluster.release(&job.request);

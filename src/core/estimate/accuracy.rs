@@ -1,4 +1,5 @@
-//! How far estimates are from the true run times.
+//! Measures how far estimates are from the true run times. A replay's metrics use this to compare
+//! the declared estimates with those from history.
 
 use serde::Serialize;
 
@@ -8,7 +9,8 @@ use crate::core::workload::time::{Millis, minutes};
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 pub struct Accuracy {
     pub jobs: usize,
-    /// The median of the larger of estimate and run time over the smaller.
+    /// The median error factor. A job's factor is the larger of its estimate and its run time,
+    /// divided by the smaller.
     pub median_error_factor: f64,
     pub mean_absolute_error_min: f64,
     pub within_factor_two: f64,
@@ -16,7 +18,8 @@ pub struct Accuracy {
 }
 
 impl Accuracy {
-    /// From pairs of an estimate and a run time, both positive.
+    /// Takes pairs of an estimate and a run time, both positive. Returns `None` if there are no
+    /// pairs.
     pub fn of(pairs: impl Iterator<Item = (Millis, Millis)> + Clone) -> Option<Self> {
         let mut factors: Vec<f64> = pairs
             .clone()

@@ -1,15 +1,18 @@
-//! Which earlier jobs count as similar to a job.
+//! Decides which earlier jobs count as similar to a job. Each job belongs to one class at each of
+//! four levels, and the run-time predictor learns from all four.
 
 use serde::{Deserialize, Serialize};
 
 use crate::core::workload::{Catalog, Request, stable_hash};
 
-/// From general to specific: jobs of that size and limit; the owner's; its series; its exact kind.
+/// The number of class levels. From broad to narrow, a job's classes are the jobs with a similar
+/// size and declared estimate, the owner's jobs, the owner's jobs of the same series, and the jobs
+/// with identical `Traits`.
 pub const LEVELS: usize = 4;
-/// The level that every finished job of an owner changes.
+/// The level of the owner's class, which changes whenever any job of that owner finishes.
 pub const OWNER: usize = 1;
 
-/// All that a job's classes depend on. Only what is known at submission goes into it.
+/// The facts that determine a job's classes. All of them are known at submission.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Traits {
     owner: u64,
@@ -43,13 +46,13 @@ impl Traits {
         }
     }
 
-    /// The same for all of an owner's jobs that recur under one name.
+    /// A key that is shared by all of an owner's jobs that recur under one name.
     pub fn series_key(self) -> (u64, u64) {
         (self.owner, self.series)
     }
 
-    /// The class at each level, under keys that mean the same in every trace, so that a model can
-    /// carry what it learned.
+    /// The key of the job's class at each level. The keys mean the same in every trace, so that a
+    /// model can carry what it learned to another trace.
     pub fn class_keys(self) -> [u64; LEVELS] {
         let Self {
             owner,

@@ -1,4 +1,5 @@
-//! The single estimates by which a scheduler ranks and reserves.
+//! Reduces the predictor's output to one estimate for each job. Schedulers use that estimate to
+//! rank jobs and to make reservations.
 
 use std::cell::RefCell;
 
@@ -8,11 +9,11 @@ use super::{Kind, Memory, RunTimes, Traits};
 use crate::core::workload::time::Millis;
 use crate::core::workload::{Catalog, Request};
 
-/// A predictor whose answers are kept, since a long queue holds many jobs of one kind.
+/// A predictor with a cache of its estimates, since a long queue holds many jobs of one kind.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct History {
     pub run_times: RunTimes,
-    /// For each kind, its latest estimate and the version for which that holds.
+    /// For each kind, the predictor's version and the estimate that was made at that version.
     #[serde(skip)]
     estimates: RefCell<Vec<Option<(u32, Millis)>>>,
 }
@@ -30,7 +31,7 @@ impl History {
             .kind_of(Traits::of(catalog, request), request)
     }
 
-    /// As [`RunTimes::forget_old_kinds`].
+    /// Calls [`RunTimes::forget_old_kinds`], and clears the cache if any kinds were forgotten.
     pub fn forget_old_kinds(&mut self, in_use: impl Iterator<Item = Kind>) {
         if self.run_times.forget_old_kinds(in_use) {
             self.estimates.get_mut().clear();

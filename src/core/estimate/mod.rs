@@ -1,4 +1,8 @@
-//! Run-time estimates from the jobs that have finished.
+//! Predicts run times from the jobs that have finished.
+//!
+//! `classes` groups similar jobs, and `training_samples` keeps the latest finished jobs of each
+//! class. `run_times` combines those samples into a distribution (`outlook`), from which `history`
+//! takes the single estimate that schedulers use. `accuracy` measures the errors.
 
 mod accuracy;
 mod classes;
@@ -15,7 +19,7 @@ pub use run_times::{Kind, Memory, RunTimes};
 
 use crate::core::workload::time::Millis;
 
-/// The estimate, doubled until it is longer than the time already run.
+/// Doubles the estimate until it is longer than `run`, the time already run.
 pub fn doubled_past(estimate: Millis, run: Millis) -> Millis {
     std::iter::successors(Some(estimate.max(1)), |estimate| estimate.checked_mul(2))
         .find(|&estimate| estimate > run)

@@ -1,4 +1,5 @@
-//! How long one job may run.
+//! The predicted distribution of one job's run time. The `plan` order and forecasts use the whole
+//! distribution in place of a single estimate.
 
 use serde::{Deserialize, Serialize};
 
@@ -6,8 +7,8 @@ use crate::core::workload::time::{MINUTE, Millis, SECOND};
 
 pub const QUANTILES: usize = 16;
 
-/// Evenly spaced quantiles of a job's run time, in milliseconds, from the shortest. Each is as
-/// likely as any other.
+/// Evenly spaced quantiles of a job's run time, in milliseconds and in ascending order. All of them
+/// are equally likely.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Outlook(pub(super) [f64; QUANTILES]);
 
@@ -17,12 +18,12 @@ impl Outlook {
         Self([run_time as f64; QUANTILES])
     }
 
-    /// The quantiles that a job has not outlived once it has `run` for so long.
+    /// The quantiles that are still possible once the job has run for the time `run`.
     pub fn longer_than(&self, run: Millis) -> &[f64] {
         &self.0[self.0.partition_point(|&time| time <= run as f64)..]
     }
 
-    /// The mean of a function of the run time.
+    /// The expected value of a function of the run time.
     pub fn mean_of(&self, of: impl Fn(f64) -> f64) -> f64 {
         self.0.iter().map(|&time| of(time)).sum::<f64>() / QUANTILES as f64
     }
@@ -31,8 +32,9 @@ impl Outlook {
         self.mean_of(f64::ln).exp()
     }
 
-    /// What is left, on average, once the job has `run` for so long. A job that has outlived every
-    /// quantile goes on for as long again.
+    /// The expected remaining time of a job that has run for the time `run`. The mean includes one
+    /// extra outcome, in which the job runs for about as long again, within its limit. That outcome
+    /// is the only one left once the job has outlived every quantile.
     pub fn left_after(&self, run: Millis, limit: Millis) -> f64 {
         let unforeseen = (run + MINUTE).min(limit.saturating_sub(run)).max(SECOND) as f64;
         let longer = self.longer_than(run);

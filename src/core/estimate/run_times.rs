@@ -1,7 +1,8 @@
-//! The predictor of run times, for estimates, plans and forecasts alike.
+//! The run-time predictor, which is shared by estimates from history, the `plan` order and
+//! forecasts.
 //!
-//! A job is expected to run as long as one of the latest finished jobs of its classes. The newer
-//! such a job is, and the narrower the class, the more it counts.
+//! A job is expected to run as long as one of the latest finished jobs of its classes. Newer jobs
+//! and narrower classes have more weight.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
@@ -14,20 +15,22 @@ use crate::core::workload::time::{Millis, SECOND};
 use crate::core::workload::{Request, Workload};
 use crate::core::{limits, saved};
 
-/// The weight of the newest job of the owner, of the series and of the exact kind.
+/// The weight of the newest sample in the owner's class, the series' class and the narrowest class.
 const NEWEST_WEIGHTS: [f32; LEVELS - OWNER] = [0.75, 0.75, 2.7];
-/// How the weight falls with a job's place among the latest, which is that place to the power -3/4.
+/// The factor by which older samples lose weight. For the n-th newest sample it is n to the power
+/// -3/4.
 const FADING: [f32; REMEMBERED] = [1.0, 0.59, 0.44, 0.35, 0.3, 0.26, 0.23, 0.21];
-/// The weight of each job of the broadest class.
+/// The weight of each sample of the broadest class.
 const BROAD_WEIGHT: f32 = 0.25;
-/// While that class has too few jobs, even shares of the declared estimate fill their places. They
-/// weigh little, so that they only matter if hardly anything else is known.
+/// While the broadest class has too few samples, these evenly spread fractions of the declared
+/// estimate replace the missing ones. Their weight is low, so they only matter if little else is
+/// known.
 const EVEN_SHARES: [f32; REMEMBERED] = [0.125, 0.625, 0.375, 0.875, 0.25, 0.75, 0.5, 1.0];
 const EVEN_WEIGHT: f32 = 0.05;
 
-/// Beside the kinds of the jobs that wait or run, this many of the latest ones are always
-/// remembered. Older ones are forgotten once there are as many again, so that memory does not grow
-/// with time.
+/// The number of most recently used kinds that are always remembered, in addition to the kinds of
+/// the jobs that wait or run. Older kinds are forgotten once the total has doubled, so that memory
+/// does not grow with time.
 const REMEMBERED_KINDS: usize = 16_384;
 
 /// Stands for a class that no job has had yet.
@@ -45,29 +48,32 @@ impl Kind {
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 struct KindRecord {
-    /// The number of the latest request for this kind.
+    /// The value of `RunTimes::uses` when this kind was last looked up.
     last_use: u64,
     classes: [u32; LEVELS],
     declared: Millis,
     limit: Millis,
-    /// The broadest class, as of when this kind was first seen or last finished.
-    /// Reading the class itself would let one finish change the estimates of the whole queue.
+    /// A copy of the broadest class's samples, taken when this kind was first seen or when a job of
+    /// this kind last finished. Without the copy, one finished job would change the estimates of
+    /// the whole queue.
     broad: TrainingSamples,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 struct Class {
     key: u64,
-    /// Whether it goes by size and limit alone. There are few such classes, and none is forgotten.
+    /// Whether the class is defined by size and declared estimate alone. There are few such
+    /// classes, and they are never forgotten.
     is_broad: bool,
     #[serde(rename = "lessons")]
     training_samples: TrainingSamples,
-    /// The key of the class of the newest job's owner.
+    /// For a broad class, the key of the owner's class of the job that finished last.
     last_owner: Option<u64>,
 }
 
 /// What was learned about the broadest classes, in a form that a model file can carry to another
-/// trace: each class's key, its mean log of run time over declared estimate, and its count.
+/// trace. Each tuple holds a class's key, the mean of its log(run time / declared estimate), and
+/// its number of samples.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Memory(Vec<(u64, f32, u32)>);
 
@@ -87,7 +93,7 @@ pub struct RunTimes {
     #[serde(with = "saved::pairs")]
     by_traits: FxHashMap<(Traits, Millis), Kind>,
     uses: u64,
-    /// How many old kinds were last kept because their jobs were still there.
+    /// How many old kinds the last clean-up kept because their jobs were still waiting or running.
     kept_for_jobs: usize,
 }
 
@@ -147,8 +153,9 @@ impl RunTimes {
         kind
     }
 
-    /// If there are too many kinds, forgets the oldest, and the classes that only those were in.
-    /// The kinds `in_use` are kept. Says whether it forgot any, whose numbers are then used again.
+    /// If there are too many kinds, forgets the least recently used ones, and the classes that no
+    /// remaining kind belongs to. The kinds in `in_use` are kept. Returns true if it forgot any, in
+    /// which case their numbers will be reused.
     pub fn forget_old_kinds(&mut self, in_use: impl Iterator<Item = Kind>) -> bool {
         if self.kinds.len() < 2 * (REMEMBERED_KINDS + self.kept_for_jobs) {
             return false;
@@ -188,7 +195,8 @@ impl RunTimes {
                 .training_samples
                 .add(training_sample);
         }
-        // One owner's burst of jobs must not push everyone else's out of the broadest class.
+        // A burst of jobs from one owner must not push everyone else's samples out of the broadest
+        // class.
         let owner = self.classes[classes[OWNER] as usize].key;
         let broad = &mut self.classes[classes[0] as usize];
         let is_burst = broad.last_owner.replace(owner) == Some(owner);
@@ -198,7 +206,7 @@ impl RunTimes {
         self.kinds[kind.index()].broad = *self.training_samples(classes[0]);
     }
 
-    /// Learns from jobs that are all over, in order of submission.
+    /// Learns from a workload whose jobs have all finished, in order of submission.
     pub fn learn_from(&mut self, workload: &Workload) {
         for (job, request) in workload.requests[..workload.counted().end]
             .iter()
@@ -211,7 +219,7 @@ impl RunTimes {
         }
     }
 
-    /// Changes whenever a prediction for this kind may have.
+    /// A number that changes whenever the prediction for this kind may have changed.
     #[inline]
     pub fn version(&self, kind: Kind) -> u32 {
         self.training_samples(self.kinds[kind.index()].classes[OWNER])
@@ -227,7 +235,7 @@ impl RunTimes {
             .map(|ratio| (declared + ratio, BROAD_WEIGHT));
         let even = EVEN_SHARES.iter().skip(record.broad.count as usize);
         let broad = learned.chain(even.map(|share| (declared + share.ln(), EVEN_WEIGHT)));
-        let own =
+        let narrow =
             record.classes[OWNER..]
                 .iter()
                 .zip(NEWEST_WEIGHTS)
@@ -237,28 +245,31 @@ impl RunTimes {
                         .map(move |(run, fading)| (run, weight * fading))
                 });
         let (mut runs, mut count, mut total) = ([(0.0, 0.0); LEVELS * REMEMBERED], 0, 0.0);
-        broad.chain(own).for_each(|(run, weight)| {
+        broad.chain(narrow).for_each(|(run, weight)| {
             runs[count] = (run, weight);
             (count, total) = (count + 1, total + weight);
         });
         runs[..count].sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
 
-        let (mut at, mut passed, limit) = (0, runs[0].1, (record.limit as f32).ln());
+        // Each quantile is the first sample at which the cumulative weight reaches its share of the
+        // total.
+        let (mut at, mut cumulative, limit) = (0, runs[0].1, (record.limit as f32).ln());
         std::array::from_fn(|quantile| {
-            while passed < total * (quantile as f32 + 0.5) / QUANTILES as f32 && at + 1 < count {
+            while cumulative < total * (quantile as f32 + 0.5) / QUANTILES as f32 && at + 1 < count
+            {
                 at += 1;
-                passed += runs[at].1;
+                cumulative += runs[at].1;
             }
             runs[at].0.min(limit)
         })
     }
 
-    /// The run times that a job of this kind may have.
+    /// The distribution of the run time of a job of this kind.
     pub fn outlook(&self, kind: Kind) -> Outlook {
         self.outlook_by(&self.kinds[kind.index()])
     }
 
-    /// The same for a job whose kind may be new.
+    /// Like `outlook`, but for a job whose kind may not have been seen yet.
     pub fn outlook_of(&self, traits: Traits, request: &Request) -> Outlook {
         let classes = traits
             .class_keys()
@@ -273,9 +284,9 @@ impl RunTimes {
         )
     }
 
-    /// The middle of the narrowest range that holds half of the run times. Many jobs either fail at
-    /// once or run in full, and a mean or a median would often lie far from both. With nothing
-    /// learned, it is the declared estimate.
+    /// The middle of the narrowest range that holds half of the predicted run times. Many jobs
+    /// either fail at once or run in full, and a mean or a median would often lie far from both. If
+    /// nothing has been learned yet, the result is the declared estimate.
     pub fn likeliest(&self, kind: Kind) -> Millis {
         const HALF: usize = QUANTILES / 2;
         let record = &self.kinds[kind.index()];
@@ -289,10 +300,11 @@ impl RunTimes {
         time_of(quantiles[narrowest.unwrap_or(0) + HALF / 2]).min(record.limit)
     }
 
-    /// What was learned about the broadest classes, which go by size and limit alone.
+    /// What was learned about the broadest classes, which are defined by size and declared estimate
+    /// alone.
     ///
-    /// The keys of the other classes are hashes of the names of users and jobs. Anyone who gets a
-    /// model could confirm a guessed name with those, so they never leave the process.
+    /// The other classes are never exported, because their keys are hashes of user and job names.
+    /// Anyone who had the model could use such a hash to confirm a guessed name.
     pub fn memory(&self) -> Memory {
         let broadest = self
             .classes
@@ -312,7 +324,8 @@ impl RunTimes {
     }
 }
 
-/// Whole seconds, so that the rounding of logarithms does not tell equal run times apart.
+/// Converts a logarithm back to a time. The result is rounded to whole seconds, so that rounding
+/// errors in the logarithms do not make equal run times differ.
 fn time_of(log: f32) -> Millis {
     let seconds = (f64::from(log).exp() / SECOND as f64).round() as Millis;
     seconds
@@ -394,7 +407,7 @@ mod tests {
                 .0,
             wide.0
         );
-        // A job that has outlived the short run times is taken for a long one.
+        // A job that has outlived the short run times is expected to be a long one.
         assert!(wide.left_after(HOUR, 10 * HOUR) > 6.0 * HOUR as f64);
     }
 

@@ -1,12 +1,15 @@
-//! What the latest finished jobs of one class say about the next one.
+//! The latest finished jobs of one class, from which the run time of its next job is predicted. The
+//! samples are adjusted for differences in the declared estimate by a log-log regression.
 
 use serde::{Deserialize, Serialize};
 
-/// How many jobs a class remembers. More of them hardly improve the predictions.
+/// How many samples a class keeps. Keeping more hardly improves the predictions.
 pub const REMEMBERED: usize = 8;
-/// Until a class shows otherwise, its run times grow with this power of the declared estimate.
+/// The prior slope. Until a class's samples show otherwise, its run times are assumed to grow with
+/// this power of the declared estimate.
 const USUAL_SLOPE: f32 = 0.5;
-/// The spread of declared estimates, as a sum of squares, that counts as much as that belief.
+/// The weight of the prior slope. Samples have the same weight when their log declared estimates
+/// have this sum of squared deviations.
 const SLOPE_PRIOR_WEIGHT: f32 = 0.5;
 
 /// One finished job. Both times are logarithms of milliseconds.
@@ -18,11 +21,11 @@ pub struct TrainingSample {
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct TrainingSamples {
-    /// The newest comes first.
+    /// The samples, newest first.
     latest: [TrainingSample; REMEMBERED],
-    /// How many jobs the class has learned from in all.
+    /// The total number of jobs that the class has learned from.
     pub count: u32,
-    /// How closely the run times follow the declared estimates, from 0 to 1.
+    /// The slope of the log run time against the log declared estimate, from 0 to 1.
     slope: f32,
 }
 
@@ -46,30 +49,32 @@ impl TrainingSamples {
         &self.latest[..REMEMBERED.min(self.count as usize)]
     }
 
-    pub fn add(&mut self, training_sample: TrainingSample) {
+    pub fn add(&mut self, newest: TrainingSample) {
         self.latest.copy_within(..REMEMBERED - 1, 1);
-        self.latest[0] = training_sample;
+        self.latest[0] = newest;
         self.count = self.count.saturating_add(1).min(u32::MAX - 1);
 
-        let training_samples = self.remembered();
-        let mean = training_samples.iter().map(|own| own.declared).sum::<f32>()
-            / training_samples.len() as f32;
+        let samples = self.remembered();
+        let mean = samples.iter().map(|sample| sample.declared).sum::<f32>() / samples.len() as f32;
         let (mut covariance, mut variance) = (USUAL_SLOPE * SLOPE_PRIOR_WEIGHT, SLOPE_PRIOR_WEIGHT);
-        for own in training_samples {
-            covariance += (own.declared - mean) * (own.run - training_sample.run);
-            variance += (own.declared - mean).powi(2);
+        for sample in samples {
+            covariance += (sample.declared - mean) * (sample.run - newest.run);
+            variance += (sample.declared - mean).powi(2);
         }
         self.slope = (covariance / variance).clamp(0.0, 1.0);
     }
 
-    /// The log of each job's run time, had it declared this estimate. The newest comes first.
+    /// The log of each sample's run time, adjusted to the log estimate `declared`. The newest
+    /// sample comes first.
     pub fn runs_for(&self, declared: f32) -> impl Iterator<Item = f32> {
-        let training_samples = self.remembered().iter();
-        training_samples.map(move |own| own.run + self.slope * (declared - own.declared))
+        let samples = self.remembered().iter();
+        samples.map(move |sample| sample.run + self.slope * (declared - sample.declared))
     }
 
-    /// The log of each job's run time over its declared estimate.
+    /// For each sample, log(run time / declared estimate).
     pub fn ratios(&self) -> impl Iterator<Item = f32> {
-        self.remembered().iter().map(|own| own.run - own.declared)
+        self.remembered()
+            .iter()
+            .map(|sample| sample.run - sample.declared)
     }
 }

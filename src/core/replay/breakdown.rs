@@ -1,4 +1,6 @@
-//! Who got what: delays by importance, SLA, size, run time, AU, user and partition.
+//! Breaks the delays of a schedule down by importance, SLA, size, run time, AU, user and partition.
+//! The result is part of a replay's metrics, and shows which groups of jobs a policy serves well or
+//! badly.
 
 use serde::{Deserialize, Serialize};
 
@@ -24,9 +26,10 @@ pub struct Group {
     pub mean_delay_min: f64,
     pub max_delay_min: f64,
     pub jobs_per_hour: Option<f64>,
-    /// The group's part of all token-time used.
+    /// The group's share of all the token-time that was used.
     pub share_of_use: Option<f64>,
-    /// For an AU in a tree: its quota, less what it hands down, over the tree's whole quota.
+    /// For an AU in a quota tree, the part of its quota that it does not pass to its children, as a
+    /// share of the tree's whole quota.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub share_of_quota: Option<f64>,
 }
@@ -38,17 +41,18 @@ pub struct Breakdown {
     pub by_size: Vec<Group>,
     pub by_run_time: Vec<Group>,
     pub by_au: Vec<Group>,
-    /// If the trace names any.
+    /// Empty unless the trace names partitions.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub by_partition: Vec<Group>,
     #[serde(skip)]
     pub by_user: Vec<Group>,
-    /// By mean delay.
+    /// The AU with the highest mean delay.
     pub worst_served_au: Option<Group>,
     pub worst_served_user: Option<Group>,
 }
 
-/// One way of dividing the jobs. Of two groups that hold the same jobs, the earlier kind says more.
+/// One way of dividing the jobs into groups. If groups of two kinds hold the same jobs, the kind
+/// that is listed first is the more informative.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
@@ -100,14 +104,13 @@ impl Breakdown {
         let kinds = tallies.len() - usize::from(!catalog.partitions.has_any());
         for (job, delay) in schedule.delays(workload) {
             let request = &workload.requests[job];
-            let (run_time, own_use) = (
-                schedule.run_time(workload, job),
-                schedule.token_time(workload, job),
-            );
+            let run_time = schedule.run_time(workload, job);
+            let token_time = schedule.token_time(workload, job);
             let run_time_class = RUN_TIME_CLASSES
                 .iter()
                 .filter(|&&(bound, _)| run_time >= bound)
                 .count();
+            // A missing X wraps around to group 0, which is moved to the end below.
             let x = usize::from(request.x.0.wrapping_add(1));
             let groups = [
                 x,
@@ -122,18 +125,11 @@ impl Breakdown {
                 if group >= tallies.len() {
                     tallies.resize(group + 1, Tally::default());
                 }
-                let Tally {
-                    jobs,
-                    delay: sum,
-                    longest,
-                    token_time,
-                } = tallies[group];
-                tallies[group] = Tally {
-                    jobs: jobs + 1,
-                    delay: sum + delay as f64,
-                    longest: longest.max(delay),
-                    token_time: token_time + own_use,
-                };
+                let tally = &mut tallies[group];
+                tally.jobs += 1;
+                tally.delay += delay as f64;
+                tally.longest = tally.longest.max(delay);
+                tally.token_time += token_time;
             }
         }
         let [x, sla, size, run_time, au, user, partition] = &tallies;

@@ -1,19 +1,20 @@
-//! An independent check of any schedule. It shares no logic with the engine or the metrics.
+//! An independent check that a pool's schedule obeys the rules of the simulation. It shares no
+//! logic with the engine or the metrics, so that a bug there cannot hide itself.
 
 use super::{Fate, Schedule};
 use crate::core::policy::{Policy, Rules};
 use crate::core::workload::Workload;
 use crate::core::workload::time::Millis;
 
-/// The first rule that the schedule breaks, if any.
+/// Checks a schedule. The error describes the first rule that it breaks.
 pub fn check(
     workload: &Workload,
     schedule: &Schedule,
     policy: &Policy,
     rules: Rules,
 ) -> Result<(), String> {
-    // Before the handover, the baseline decided, and it may fill or yield differently.
-    let is_own = |time: Millis| Some(time) >= workload.handover;
+    // The baseline made the decisions before the handover, and it may fill or yield differently.
+    let is_after_handover = |time: Millis| Some(time) >= workload.handover;
     let is_round =
         |time: Millis| rules.round == 0 || (time - workload.clock_origin()) % rules.round == 0;
     let (yield_limit, yield_cost) = (rules.yields_of(policy), rules.yield_cost);
@@ -67,7 +68,8 @@ pub fn check(
                 "has a wrong count of yields",
             ),
             (
-                policy.fills || stints().all(|(from, _)| !is_own(from) || is_round(from)),
+                policy.fills
+                    || stints().all(|(from, _)| !is_after_handover(from) || is_round(from)),
                 "starts between rounds",
             ),
             (
@@ -113,7 +115,7 @@ pub fn check(
         }
     }
     let mut yield_times: Vec<Millis> = schedule.pauses.iter().map(|pause| pause.from).collect();
-    yield_times.retain(|&time| is_own(time));
+    yield_times.retain(|&time| is_after_handover(time));
     yield_times.sort_unstable();
     yield_times
         .chunk_by(|a, b| a == b)

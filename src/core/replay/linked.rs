@@ -1,4 +1,5 @@
-//! What a schedule means for the jobs under an array's throttle, and for pipelines.
+//! The parts of a site's results that concern linked jobs. This module corrects the eligible times
+//! of array tasks under a throttle, and measures the pipelines that dependencies form.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +12,8 @@ use crate::core::stats::mean;
 use crate::core::workload::Workload;
 use crate::core::workload::time::{Millis, minutes};
 
-/// As in Slurm's record, a task is eligible from the last time at which its full throttle opened.
+/// Moves each throttled task's eligible time to the last moment before its start at which its
+/// array's full throttle opened. Slurm's record does the same.
 pub fn settle_throttles(workload: &Workload, schedule: &mut Schedule) {
     let Some(site) = workload
         .catalog
@@ -59,11 +61,12 @@ pub fn settle_throttles(workload: &Workload, schedule: &mut Schedule) {
     }
 }
 
-/// The sets of measured jobs that dependencies join.
+/// Metrics of the pipelines. A pipeline is a set of measured jobs that are connected by
+/// dependencies.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Pipelines {
     pub count: usize,
-    /// From a pipeline's first submission to its last end.
+    /// The mean time from a pipeline's first submission to its last end.
     pub mean_span_min: f64,
     pub longest_span_min: f64,
 }

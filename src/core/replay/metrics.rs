@@ -1,4 +1,4 @@
-//! The figures by which schedules are compared. `docs/replay.md` defines each.
+//! The metrics by which schedules are compared. `docs/replay.md` defines each of them.
 
 use serde::Serialize;
 
@@ -71,7 +71,7 @@ pub struct Metrics {
     pub yields: u64,
     pub rejected: usize,
     pub timed_out: usize,
-    /// On a site that preempts: the jobs that were cancelled for others.
+    /// On a site with preemption, the number of jobs that were cancelled to make room for others.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub preempted: Option<usize>,
     pub peak_tokens: i64,
@@ -79,7 +79,7 @@ pub struct Metrics {
     pub turnaround_min: Option<Spread>,
     #[serde(flatten)]
     pub breakdown: Breakdown,
-    /// For a site.
+    /// Empty unless the cluster is a site.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub by_resource: Vec<ResourceUse>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -90,7 +90,7 @@ pub struct Metrics {
     pub outside_training_range: Option<RangeCount>,
 }
 
-/// The errors of the estimates at submission, over the same jobs.
+/// The errors of both kinds of estimate at submission, measured over the same jobs.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 pub struct EstimateErrors {
     pub declared: Accuracy,
@@ -100,18 +100,16 @@ pub struct EstimateErrors {
 impl EstimateErrors {
     fn of(workload: &Workload, schedule: &Schedule) -> Option<Self> {
         schedule.estimates.get(workload.counted())?;
+        let from_history = |job: usize| (schedule.estimates[job], workload.run_time(job));
+        let declared = |job: usize| {
+            (
+                workload.requests[job].declared_estimate(),
+                workload.run_time(job),
+            )
+        };
         Some(Self {
-            history: Accuracy::of(
-                workload
-                    .measured()
-                    .map(|job| (schedule.estimates[job], workload.run_time(job))),
-            )?,
-            declared: Accuracy::of(workload.measured().map(|job| {
-                (
-                    workload.requests[job].declared_estimate(),
-                    workload.run_time(job),
-                )
-            }))?,
+            history: Accuracy::of(workload.measured().map(from_history))?,
+            declared: Accuracy::of(workload.measured().map(declared))?,
         })
     }
 }
@@ -128,8 +126,8 @@ fn makespan(workload: &Workload, schedule: &Schedule) -> Millis {
 }
 
 impl Metrics {
-    /// The figures of the real cluster, which also ran the jobs that are too wide for the simulated
-    /// one.
+    /// The metrics of the recorded schedule. They include the jobs that the real cluster ran but
+    /// that are too wide for the simulated one.
     pub fn of_record(workload: &Workload) -> Result<Self> {
         let replayed = (0..workload.requests.len()).map(|job| RecordedJob {
             request: workload.requests[job],
@@ -157,8 +155,8 @@ impl Metrics {
         metrics
     }
 
-    /// The figures that follow from the measured jobs alone, with these totals. It takes no time
-    /// for other jobs.
+    /// The metrics that depend only on the measured jobs and the given `totals`. The cost does not
+    /// grow with the number of other jobs.
     pub fn of_jobs(workload: &Workload, schedule: &Schedule, totals: Totals) -> Self {
         let delays = || schedule.delays(workload);
         let of_class = |important| {

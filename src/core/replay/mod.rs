@@ -1,4 +1,10 @@
-//! A trace replayed under a policy: the schedule, its metrics, and the checks of both.
+//! Replays a trace under a policy, and measures and checks the resulting schedule.
+//!
+//! `run` drives the engine, with `opening` for the time before a window and `pools` for separate
+//! pools, and `recorder` writes the result into a `schedule`. `metrics` summarises a schedule with
+//! the help of `breakdown`, `timeline`, `resources` and `linked`, and `placement` prepares it for
+//! drawing. `check`, `reason_check` and `site_check` verify a replay independently of the code that
+//! produced it.
 
 pub mod breakdown;
 pub mod check;

@@ -1,8 +1,8 @@
-//! The time before a window, which is the same for every policy.
+//! Simulates the time before a window, which is the same for every policy.
 //!
 //! Until the handover, jobs start as they did under the baseline, or on a site as they did in the
-//! record. The policy only watches. So it takes over the same running and waiting jobs as any
-//! other, and has learned from the same past.
+//! record, and the policy only observes. Every policy therefore takes over the same running and
+//! waiting jobs, and has learned from the same past.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -17,17 +17,18 @@ use crate::core::workload::Workload;
 use crate::core::workload::site::{Seat, Share};
 use crate::core::workload::time::Millis;
 
-/// What the baseline did with the jobs before a window.
+/// The baseline's schedule of the jobs before a window.
 pub struct Opening {
     baseline: String,
     rules: Rules,
     schedule: Schedule,
-    /// In place of the schedule, one opening for each pool that has jobs.
+    /// With separate pools, `schedule` is unused and each pool that has jobs has an opening here.
     pub(super) pools: Vec<Option<Opening>>,
 }
 
 impl Opening {
-    /// `None` if the window has no handover, or if the record says what came before it.
+    /// Runs the baseline up to the handover. Returns `None` if the window has no handover, or if
+    /// the record supplies the starts before it.
     pub fn of(baseline: &Replay) -> Result<Option<Self>> {
         let whole = baseline.workload;
         let Some(handover) = whole.handover.filter(|_| !follows_record(&whole)) else {
@@ -40,8 +41,8 @@ impl Opening {
             pools: Vec::new(),
         };
         if whole.catalog.pools.is_empty() {
-            // No scheduler sees the future, so the later jobs would change nothing before the
-            // handover.
+            // No scheduler sees the future, so leaving out the later jobs changes nothing before
+            // the handover.
             let count = whole.requests.partition_point(|job| job.submit < handover);
             let earlier = Workload {
                 requests: &whole.requests[..count],
@@ -54,14 +55,14 @@ impl Opening {
             opening.schedule = Replay::new(earlier, baseline.policy, baseline.rules).run()?;
         } else {
             pools::each(baseline, |pool, _| {
-                Self::of(pool).map(|own| opening.pools.push(own))
+                Self::of(pool).map(|of_pool| opening.pools.push(of_pool))
             })?;
         }
         Ok(Some(opening))
     }
 
-    /// Whether this replay made the opening. It then needs no handover, and goes on exactly as in
-    /// the whole trace.
+    /// Whether `replay` is the baseline that made this opening. The baseline needs no handover, and
+    /// continues exactly as it would in a replay of the whole trace.
     pub(super) fn is_made_by(&self, replay: &Replay) -> bool {
         self.baseline == replay.policy.name && self.rules == replay.rules
     }
@@ -71,14 +72,16 @@ pub(super) fn follows_record(workload: &Workload) -> bool {
     workload.catalog.site.is_some() && !workload.recorded_waits.is_empty()
 }
 
-/// Where the starts before the handover come from: the opening, or else the record.
+/// The source of the starts before the handover. It is the opening if there is one, and otherwise
+/// the record.
 #[derive(Clone, Copy)]
 pub(super) struct Script<'s> {
     pub workload: Workload<'s>,
     pub opening: Option<&'s Opening>,
 }
 
-/// At one instant, yields go before starts.
+/// One step of a script. The variants are ordered so that, at one instant, yields come before
+/// starts.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Move {
     YieldTo(JobId),
@@ -86,7 +89,8 @@ enum Move {
 }
 
 impl Script<'_> {
-    /// What happens to the job, and when. `None` for a job that takes no part.
+    /// The job's starts and yields, with their times. Returns `None` for a job that takes no part
+    /// in the replay.
     fn moves(&self, job: usize) -> Option<Vec<(Millis, Move)>> {
         let workload = &self.workload;
         let Some(Opening { schedule, .. }) = self.opening else {
@@ -127,7 +131,7 @@ impl Script<'_> {
     }
 }
 
-/// The scheduler before the handover. It decides nothing, and carries out the script.
+/// The scheduler before the handover. It follows the script and makes no decisions itself.
 pub(super) struct Follower<'s, J> {
     script: Script<'s>,
     pub onlooker: Onlooker<J>,
@@ -161,7 +165,7 @@ impl<J: PolicyParts> Scheduler for Follower<'_, J> {
         self.due.extend(
             moves
                 .into_iter()
-                .map(|(time, what)| Reverse((time, what, job))),
+                .map(|(time, step)| Reverse((time, step, job))),
         );
         self.onlooker
             .observe(Event::Submitted, handle, state)
@@ -199,7 +203,7 @@ impl<J: PolicyParts> Scheduler for Follower<'_, J> {
         _: &mut dyn Sink,
     ) -> Result<Option<Alarm>> {
         self.onlooker.observe_backlog(state);
-        while let Some(&Reverse((time, what, job))) = self.due.peek() {
+        while let Some(&Reverse((time, step, job))) = self.due.peek() {
             if time > state.now() {
                 return Ok(Some(Alarm::At(time)));
             }
@@ -207,7 +211,7 @@ impl<J: PolicyParts> Scheduler for Follower<'_, J> {
             let Some(&handle) = self.handles.get(&job) else {
                 continue;
             };
-            let (event, decision) = match what {
+            let (event, decision) = match step {
                 Move::Start => (Event::Started, Decision::Start(handle)),
                 Move::YieldTo(claimant) => {
                     let claimant = self.handles[&claimant];
@@ -227,7 +231,7 @@ impl<J: PolicyParts> Scheduler for Follower<'_, J> {
     }
 }
 
-/// Passes on what happens to jobs, but none of the rounds, since those lie before the window.
+/// A sink that forwards job events but no rounds, because those rounds lie before the window.
 pub(super) struct WithoutRounds<'s>(pub &'s mut dyn Sink);
 
 impl Sink for WithoutRounds<'_> {

@@ -1,5 +1,5 @@
-//! Which tokens each job held, for whatever draws a schedule. The engine only counts them, so a job
-//! gets the lowest free ones of its pool or its nodes.
+//! Assigns numbered tokens to each job, so that a schedule can be drawn. The engine only counts
+//! tokens, so each job is given the lowest free tokens of its pool or its nodes here.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -8,28 +8,29 @@ use super::Schedule;
 use crate::core::workload::Workload;
 use crate::core::workload::time::Millis;
 
-/// A stretch in which a job ran without a break.
+/// A period in which a job ran without a break.
 #[derive(Debug, Clone, Copy)]
 pub struct Stay {
     pub job: usize,
-    /// From 0, among the job's.
+    /// The position of this stay among the job's stays, counted from 0.
     pub number: usize,
     pub from: Millis,
     pub until: Millis,
 }
 
-/// The tokens of all nodes or pools, numbered through.
+/// The tokens of all nodes or pools, numbered consecutively.
 pub struct Placement {
-    /// Where each begins, and where the last ends. A record that shows more in use than there is
-    /// gets tokens past that.
+    /// The first token of each node or pool, followed by the total number of tokens. If a record
+    /// shows more tokens in use than exist, the excess is numbered from that total upwards.
     pub bounds: Vec<u64>,
 }
 
-/// The start and the end of each run of free tokens.
+/// The ranges of free tokens, as a map from each start to its end.
 struct Free(BTreeMap<u64, u64>);
 
 impl Free {
-    /// Returns how many are still wanted.
+    /// Moves up to `count` free tokens from `within` to `taken`, and returns how many are still
+    /// needed.
     fn take(&mut self, within: Range<u64>, mut count: u64, taken: &mut Vec<Range<u64>>) -> u64 {
         while count > 0
             && let Some((&start, &end)) = self.0.range(within.clone()).next()
@@ -43,7 +44,7 @@ impl Free {
         count
     }
 
-    /// Runs are not joined across the `bounds`.
+    /// Frees a range and merges it with its free neighbours, but never across one of the `bounds`.
     fn give_back(&mut self, Range { mut start, mut end }: Range<u64>, bounds: &[u64]) {
         let is_inner = |token: u64| bounds.binary_search(&token).is_err();
         if is_inner(end) {
@@ -83,7 +84,7 @@ impl Placement {
         }
     }
 
-    /// Shows `visit` each stay with its unbroken runs of tokens, in the order of their starts.
+    /// Calls `visit` with each stay and its contiguous ranges of tokens, in order of start time.
     pub fn walk<E>(
         &self,
         workload: &Workload,
@@ -99,10 +100,8 @@ impl Placement {
             .windows(2)
             .map(|pair| (pair[0], pair[1]))
             .filter(|(start, end)| start < end);
-        let (mut free, mut held) = (
-            Free(runs.chain([(past_all.start, past_all.end)]).collect()),
-            BTreeMap::new(),
-        );
+        let mut free = Free(runs.chain([(past_all.start, past_all.end)]).collect());
+        let mut held = BTreeMap::new();
         for (place, stay) in stays.into_iter().enumerate() {
             while let Some(ended) = held
                 .first_entry()
@@ -113,13 +112,10 @@ impl Placement {
             }
             let mut tokens = Vec::new();
             for (group, count) in needs(workload, schedule, stay) {
-                let left = free.take(
-                    group.map_or(0..past_all.start, |own| {
-                        self.bounds[own]..self.bounds[own + 1]
-                    }),
-                    count,
-                    &mut tokens,
-                );
+                let within = group.map_or(0..past_all.start, |group| {
+                    self.bounds[group]..self.bounds[group + 1]
+                });
+                let left = free.take(within, count, &mut tokens);
                 free.take(past_all.clone(), left, &mut tokens);
             }
             tokens.sort_by_key(|run| run.start);
@@ -163,7 +159,8 @@ fn stays_of(schedule: &Schedule, job: usize) -> Vec<Stay> {
         .collect()
 }
 
-/// How many tokens the stay has of each node or pool; `None` for any.
+/// How many tokens the stay holds on each node or pool. A node of `None` means that any tokens will
+/// do.
 fn needs(workload: &Workload, schedule: &Schedule, stay: Stay) -> Vec<(Option<usize>, u64)> {
     if let Some(stint) = schedule.stints_of(stay.job).get(stay.number) {
         let shares = schedule.shares[stint.shares.clone()].iter();
@@ -182,7 +179,7 @@ fn needs(workload: &Workload, schedule: &Schedule, stay: Stay) -> Vec<(Option<us
             tokens,
         )];
     }
-    // A record does not say how a job was spread.
+    // A record does not say how a job was spread over its nodes, so spread it evenly.
     nodes
         .iter()
         .zip(0..)

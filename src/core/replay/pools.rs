@@ -1,4 +1,5 @@
-//! Partitions as pools of their own: each is replayed by itself, and the schedules are joined.
+//! Replays a trace whose partitions are separate pools. Each pool is replayed by itself, and the
+//! schedules are then merged.
 
 use std::sync::Arc;
 
@@ -8,7 +9,8 @@ use crate::core::engine::JobId;
 use crate::core::error::Result;
 use crate::core::workload::{Catalog, Workload};
 
-/// Shows `visit` the replay of each pool, with the positions that its jobs have in the whole.
+/// Calls `visit` with the replay of each pool that has jobs, and with the positions of those jobs
+/// in the whole workload.
 pub fn each(replay: &Replay, mut visit: impl FnMut(&Replay, &[usize]) -> Result<()>) -> Result<()> {
     let whole = replay.workload;
     let mut members = vec![Vec::new(); whole.catalog.pools.len()];
@@ -39,8 +41,8 @@ pub fn each(replay: &Replay, mut visit: impl FnMut(&Replay, &[usize]) -> Result<
             recorded_waits: &[],
             warmup: jobs.partition_point(|&job| job < whole.warmup),
             cooldown: jobs.len() - jobs.partition_point(|&job| job < whole.counted().end),
-            // All pools have their rounds at the same times. Without rounds, each has its own
-            // clock.
+            // All pools hold their rounds at the same times. Without a round interval, each pool
+            // has a separate clock.
             shared_clock: match replay.rules.round {
                 0 => whole.handover.and(Some(requests[0].submit)),
                 _ => Some(whole.clock_origin()),
@@ -62,19 +64,22 @@ pub fn each(replay: &Replay, mut visit: impl FnMut(&Replay, &[usize]) -> Result<
 pub(super) fn run(replay: &Replay) -> Result<Schedule> {
     let (mut all, mut records, mut estimates) = (replay.empty_schedule(), Vec::new(), Vec::new());
     each(replay, |pool, jobs| {
-        let (own, in_whole) = (pool.run()?, |job: JobId| JobId(jobs[job.index()] as u32));
-        records.extend(jobs.iter().copied().zip(own.jobs));
-        estimates.extend(jobs.iter().copied().zip(own.estimates));
+        let schedule = pool.run()?;
+        let in_whole = |job: JobId| JobId(jobs[job.index()] as u32);
+        records.extend(jobs.iter().copied().zip(schedule.jobs));
+        estimates.extend(jobs.iter().copied().zip(schedule.estimates));
         let renumbered = |pause: Pause| Pause {
             job: in_whole(pause.job),
             claimant: in_whole(pause.claimant),
             ..pause
         };
-        all.pauses.extend(own.pauses.into_iter().map(renumbered));
-        own.outside_range
+        all.pauses
+            .extend(schedule.pauses.into_iter().map(renumbered));
+        schedule
+            .outside_range
             .into_iter()
             .for_each(|count| all.outside_range.get_or_insert_default().take_up(count));
-        all.effort += own.effort;
+        all.effort += schedule.effort;
         Ok(())
     })?;
     all.pauses.sort_by_key(|pause| pause.job);

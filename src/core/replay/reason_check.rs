@@ -1,5 +1,5 @@
-//! An independent check of the reasons that a replay gives for its waits. It sets each against the
-//! finished schedule, and shares no logic with the admission rules.
+//! An independent check of the reasons that a pool's replay gives for its waits. It compares each
+//! reason with the finished schedule, and shares no logic with the admission rules.
 
 use rustc_hash::FxHashMap;
 
@@ -10,8 +10,9 @@ use crate::core::error::Result;
 use crate::core::policy::{Admission, Limits};
 use crate::core::workload::time::Millis;
 
-/// Ranking a long queue in every round would be quadratic. Each time that this many jobs have been
-/// ranked, only half as many rounds are looked at.
+/// Chooses which rounds to inspect, since ranking a long queue in every round would take quadratic
+/// time. The share of inspected rounds is halved each time that another `allowance` jobs have been
+/// ranked.
 pub struct Sampling {
     allowance: u64,
     ranked: u64,
@@ -27,7 +28,8 @@ impl Sampling {
         }
     }
 
-    /// Whether to look at this round, if it `is_of_interest`.
+    /// Whether to inspect this round. `is_of_interest` is only called for a round that falls in the
+    /// sample.
     pub fn takes(&mut self, queue_length: usize, is_of_interest: impl FnOnce() -> bool) -> bool {
         self.rounds += 1;
         let takes = self
@@ -39,7 +41,8 @@ impl Sampling {
     }
 }
 
-/// Amounts at times, which can be summed up to any time.
+/// A list of changes with their times. After `accumulate`, it gives the sum of the changes up to
+/// any time.
 #[derive(Default)]
 struct Steps(Vec<(Millis, i64)>);
 
@@ -66,15 +69,16 @@ pub struct ReasonCheck<'c> {
     used: Steps,
     started: Steps,
     yielded: Steps,
-    /// The jobs that wait and will run.
+    /// The number of waiting jobs, counting only those that eventually run.
     waiting: Steps,
-    /// Under a limit of quotas, the tokens of each AU with its descendants.
+    /// If the policy enforces quotas, the tokens in use by each AU and its descendants.
     used_by_au: FxHashMap<u32, Steps>,
     sampling: Sampling,
     fault: Option<String>,
 }
 
-/// Replays again with a listener, and returns the first reason that the schedule contradicts.
+/// Runs the replay again to collect its reasons, and returns the first reason that the schedule
+/// contradicts.
 pub fn check_reasons(replay: &Replay, schedule: &Schedule) -> Result<Option<String>> {
     let mut check = ReasonCheck::new(replay, schedule);
     replay.watch(&mut check)?;
@@ -158,20 +162,17 @@ impl<'c> ReasonCheck<'c> {
                     .any(|pause| (pause.from..pause.until).contains(&now)))
     }
 
-    /// What is wrong with the reasons of the round at `now`. `None` stands for a start.
+    /// Describes the first fault in the reasons of the round at `now`, if there is one. In `queue`,
+    /// a reason of `None` means that the job started.
     pub fn fault_in(&self, now: Millis, queue: &[(JobId, Option<Reason>)]) -> Option<String> {
-        let (
-            Replay {
-                workload, policy, ..
-            },
-            admission,
-        ) = (self.replay, self.replay.admission());
+        let Replay {
+            workload, policy, ..
+        } = self.replay;
+        let admission = self.replay.admission();
         let tokens = |job: JobId| i64::from(workload.requests[job.index()].tokens);
-        // At any moment of the round, the free tokens lay between these two.
-        let (after, yielded) = (
-            i64::from(workload.catalog.capacity) - self.used.until(now),
-            self.yielded.at(now),
-        );
+        let after = i64::from(workload.catalog.capacity) - self.used.until(now);
+        let yielded = self.yielded.at(now);
+        // At every moment of the round, the number of free tokens lay between these two bounds.
         let (least_free, most_free) = ((after - yielded).max(0), after + self.started.at(now));
         let is_in_the_way = |other: JobId, job: JobId| {
             other != job && self.waits(other, now) && tokens(job) <= most_free

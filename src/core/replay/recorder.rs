@@ -1,4 +1,4 @@
-//! The sink that writes a schedule down.
+//! The sink that builds a `Schedule` from the events of a simulation.
 
 use rustc_hash::FxHashMap;
 
@@ -20,7 +20,7 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    /// `schedule` has no jobs yet.
+    /// Starts recording into `schedule`, which must have no jobs yet.
     pub fn new(schedule: Schedule, keeps_estimates: bool) -> Self {
         Self {
             schedule,
@@ -31,7 +31,8 @@ impl Recorder {
         }
     }
 
-    /// The schedule, once nothing more can happen. A job that has not finished by then never could.
+    /// Returns the schedule once the simulation is over. A job that has not finished by then counts
+    /// as rejected.
     pub fn finish(mut self) -> Schedule {
         self.schedule
             .pauses
@@ -45,17 +46,15 @@ impl Recorder {
 
 impl Sink for Recorder {
     fn changed(&mut self, change: Change, job: &Job, now: Millis) {
-        let (
-            Schedule {
-                jobs,
-                pauses,
-                estimates,
-                stints,
-                moved,
-                ..
-            },
-            at,
-        ) = (&mut self.schedule, job.id.index());
+        let Schedule {
+            jobs,
+            pauses,
+            estimates,
+            stints,
+            moved,
+            ..
+        } = &mut self.schedule;
+        let at = job.id.index();
         if !stints.is_empty() && change != Change::Started {
             self.open_stints
                 .remove(&job.id)
@@ -64,7 +63,7 @@ impl Sink for Recorder {
         }
         match change {
             Change::Submitted => {
-                // A job with a dependency can arrive before its turn.
+                // Dependencies can make jobs arrive out of the order of their ids.
                 jobs.resize(jobs.len().max(at + 1), JobRecord::REJECTED);
                 if self.keeps_estimates {
                     estimates.resize(jobs.len(), 0);
@@ -96,7 +95,7 @@ impl Sink for Recorder {
         }
     }
 
-    fn placed(&mut self, job: JobId, since: Millis, seat: Seat, own: &[Share]) {
+    fn placed(&mut self, job: JobId, since: Millis, seat: Seat, job_shares: &[Share]) {
         let Schedule { stints, shares, .. } = &mut self.schedule;
         self.open_stints.insert(job, stints.len());
         stints.push(Stint {
@@ -104,8 +103,8 @@ impl Sink for Recorder {
             from: since,
             until: since,
             seat,
-            shares: shares.len()..shares.len() + own.len(),
+            shares: shares.len()..shares.len() + job_shares.len(),
         });
-        shares.extend(own);
+        shares.extend(job_shares);
     }
 }

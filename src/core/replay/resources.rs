@@ -1,4 +1,4 @@
-//! How much of each of a site's resources a schedule uses.
+//! Measures how much of a site's CPUs, memory and GPUs a schedule uses, in total and over time.
 
 use serde::Serialize;
 
@@ -8,7 +8,7 @@ use crate::core::workload::Workload;
 use crate::core::workload::site::{Site, Totals};
 use crate::core::workload::time::Millis;
 
-/// A resource's name in JSON, and its amount.
+/// A resource's name in JSON, and a function that reads its amount.
 pub type Resource = (&'static str, fn(Totals) -> u64);
 
 const RESOURCES: [Resource; 3] = [
@@ -21,11 +21,12 @@ const RESOURCES: [Resource; 3] = [
 pub struct ResourceUse {
     pub resource: &'static str,
     pub capacity: u64,
-    /// The share that jobs held, measured or not, from the first submission to the last finish.
+    /// The share of the capacity that jobs held from the first submission to the last finish. It
+    /// includes jobs that are not measured.
     pub utilization: Option<f64>,
 }
 
-/// The resources that the site has and schedules, with how much of each.
+/// The resources that the site has and schedules, each with its capacity.
 pub fn resources(site: &Site) -> Vec<(Resource, u64)> {
     let size = Totals {
         memory: if site.config.counts_memory {
@@ -60,7 +61,8 @@ pub fn use_over_time(
         .enumerate()
         .filter(|(_, record)| record.ran())
     {
-        // On whole nodes, a job holds what its nodes have.
+        // A job that gets whole nodes holds more than it requested, so prefer the shares that it
+        // was given.
         let held = schedule.stints_of(job).last().map(|stint| {
             schedule.shares[stint.shares.clone()]
                 .iter()

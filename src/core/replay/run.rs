@@ -1,4 +1,5 @@
-//! One replay.
+//! Runs one replay. `Replay` sets up the engine for a workload and a policy, performs the handover
+//! if there is one, and returns the schedule.
 
 use super::opening::{Follower, Opening, Script, WithoutRounds, follows_record};
 use super::recorder::Recorder;
@@ -17,8 +18,8 @@ pub struct Replay<'r> {
     pub workload: Workload<'r>,
     pub policy: &'r Policy,
     pub rules: Rules,
-    /// What came before the window. Without one, a site follows its record, and on the pool the
-    /// policy is its own baseline.
+    /// The baseline's schedule before the window. Without an opening, a site follows its record,
+    /// and on a pool the policy also schedules the earlier jobs itself.
     pub opening: Option<&'r Opening>,
 }
 
@@ -45,7 +46,7 @@ impl<'r> Replay<'r> {
         self.rules.admission_of(self.policy)
     }
 
-    /// The cluster before any job has come.
+    /// The state before any job has arrived.
     pub fn empty_state(&self) -> State {
         let mut cluster = Cluster::new(self.workload.catalog.clone(), self.workload.clock_origin());
         cluster.clock_zero = self.workload.clock_zero.unwrap_or(cluster.origin);
@@ -59,7 +60,8 @@ impl<'r> Replay<'r> {
         State::new(cluster, self.policy.history.as_deref().map(History::new))
     }
 
-    /// The workload as the engine gets it.
+    /// The workload as the engine's job source. For an oracle, it reveals the true run times as
+    /// estimates.
     pub fn job_source(&self) -> Workload<'r> {
         Workload {
             reveals_run_times: self.policy.is_oracle,
@@ -67,7 +69,8 @@ impl<'r> Replay<'r> {
         }
     }
 
-    /// The engine at the moment when the policy takes over. `out` is told of the jobs before.
+    /// Returns the simulation at the moment when the policy takes over. Earlier job events are
+    /// reported to `out`.
     pub fn start(&self, out: &mut dyn Sink) -> Result<Sim<AnyScheduler>> {
         let policy_parts = self
             .policy
@@ -120,8 +123,8 @@ impl<'r> Replay<'r> {
         let successor = |Follower { onlooker, .. }| {
             scheduler(onlooker.policy_parts).recalling(onlooker.peak_backlog)
         };
-        // If rounds only come with events, one at the handover would be a chance that the baseline
-        // does not get.
+        // If rounds only happen at events, a round at the handover would give the policy a chance
+        // that the baseline does not get.
         let has_timers = rules.round > 0 || workload.catalog.site.is_some();
         sim.hand_over(
             has_timers.then_some(handover),
@@ -188,13 +191,14 @@ impl<'r> Replay<'r> {
         })
     }
 
-    /// Runs with these in place of the policy's own order and limits.
+    /// Runs with `policy_parts` in place of the policy's order and limits.
     pub fn run_with(&self, policy_parts: impl PolicyParts) -> Result<Schedule> {
         let mut recorder = self.recorder();
         self.record(&mut self.start_with(policy_parts, &mut recorder)?, recorder)
     }
 
-    /// Runs for the sake of a listener. What the trace recorded has no rounds to listen to.
+    /// Runs only to report to `listener`, without recording a schedule. The `recorded` policy has
+    /// no rounds, so it reports nothing.
     pub fn watch(&self, listener: &mut dyn Sink) -> Result<()> {
         if self.policy.is_recorded() {
             Ok(())

@@ -1,4 +1,5 @@
-//! What happened to each job.
+//! The result of a replay, which says when each job started, paused and ended. Metrics, charts and
+//! checks are all computed from a `Schedule`.
 
 use std::ops::Range;
 
@@ -47,7 +48,8 @@ impl Fate {
     }
 }
 
-/// Times are on the trace's clock, and mean nothing for a job that never ran.
+/// The outcome of one job. Times are on the trace's clock, and are meaningless for a job that never
+/// ran.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct JobRecord {
     pub first_start: Millis,
@@ -76,43 +78,45 @@ impl JobRecord {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Pause {
     pub job: JobId,
-    /// The job that it made room for.
+    /// The job for which `job` made room.
     pub claimant: JobId,
     pub from: Millis,
     pub until: Millis,
 }
 
-/// On a site: one stay of a job on its nodes.
+/// On a site, one uninterrupted run of a job on its nodes.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Stint {
     pub job: JobId,
     pub from: Millis,
     pub until: Millis,
     pub seat: Seat,
-    /// Positions in the schedule's shares.
+    /// The range of `Schedule::shares` that holds this stint's shares.
     pub shares: Range<usize>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Schedule {
-    /// One for each job of the workload.
+    /// One record for each job of the workload.
     pub jobs: Vec<JobRecord>,
-    /// By job, then by time.
+    /// Sorted by job, then by time.
     pub pauses: Vec<Pause>,
-    /// By job, then by time. Empty for the pool, and for what the trace recorded.
+    /// Sorted by job, then by time. It is empty for a pool and for a recorded schedule.
     pub stints: Vec<Stint>,
     pub shares: Vec<Share>,
-    /// On a site: how much later than in the trace a dependency or a throttle made a job eligible.
+    /// On a site, how much later than in the trace each job became eligible because of a dependency
+    /// or a throttle.
     pub moved: FxHashMap<JobId, Millis>,
-    /// The interval between rounds; 0 if the queue is looked at whenever a job arrives or ends.
+    /// The interval between rounds, or 0 if jobs can start whenever one arrives or ends.
     pub round: Millis,
     pub yield_cost: Millis,
-    /// Each job's estimate from history when it was submitted; empty unless those were used.
+    /// Each job's estimate from history at its submission. It is empty unless the policy uses such
+    /// estimates.
     pub estimates: Vec<Millis>,
     pub outside_range: Option<RangeCount>,
-    /// A measure of the work done that is the same on any machine.
+    /// A machine-independent measure of the scheduler's work.
     pub effort: u64,
-    /// Whether it is what the real cluster did.
+    /// Whether this is the recorded schedule of the real cluster.
     pub is_record: bool,
 }
 
@@ -129,14 +133,12 @@ impl Schedule {
         let mut pauses = Vec::new();
         let record = |(job, &wait): (usize, &Millis)| {
             let request = &workload.requests[job];
-            let (first_start, end) = (
-                request.submit + wait,
-                workload
-                    .recorded_ends
-                    .get(&request.row)
-                    .copied()
-                    .unwrap_or_default(),
-            );
+            let first_start = request.submit + wait;
+            let end = workload
+                .recorded_ends
+                .get(&request.row)
+                .copied()
+                .unwrap_or_default();
             let fate = if wait < 0 {
                 Fate::Unrecorded
             } else {
@@ -173,8 +175,8 @@ impl Schedule {
         })
     }
 
-    /// How long a job ran. The pool ends it at its limit, and the record does not. On a site, only
-    /// its last attempt counts.
+    /// How long a job ran. A simulated pool kills a job at its limit, while a recorded schedule
+    /// keeps the recorded run time. On a site, only the job's last attempt counts.
     #[inline(always)]
     pub fn run_time(&self, workload: &Workload, job: usize) -> Millis {
         match &self.jobs[job] {
@@ -211,7 +213,8 @@ impl Schedule {
         workload.requests[job].submit + moved.unwrap_or(&0)
     }
 
-    /// Finish less submission less run time; `None` for a job that never ran.
+    /// The time from the job's arrival to its finish, minus its run time. Returns `None` for a job
+    /// that never ran.
     #[inline(always)]
     pub fn delay(&self, workload: &Workload, job: usize) -> Option<Millis> {
         let record = &self.jobs[job];
@@ -230,7 +233,7 @@ impl Schedule {
             .filter_map(|job| Some((job, self.delay(workload, job)?)))
     }
 
-    /// On a site: where the job last ran.
+    /// On a site, the nodes on which the job last ran.
     pub fn nodes_of(&self, workload: &Workload, job: usize) -> Vec<u32> {
         match self.stints_of(job).last() {
             Some(stint) => self.shares[stint.shares.clone()]

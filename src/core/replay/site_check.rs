@@ -1,5 +1,5 @@
-//! An independent check of a site's schedule, and of the reasons for its waits. It shares no logic
-//! with the passes.
+//! An independent check of a site's schedule, and of the reasons given for its waits. It shares no
+//! logic with the controller's passes, so that a bug there cannot hide itself.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -16,18 +16,20 @@ use crate::core::workload::site::{
 use crate::core::workload::time::{MINUTE, Millis};
 use crate::core::workload::{Request, Workload};
 
-/// The schedule read back, up to a time.
+/// Steps through a finished schedule in time order, and keeps track of the resources in use.
 struct Audit<'a> {
     workload: &'a Workload<'a>,
     site: &'a Site,
     schedule: &'a Schedule,
-    /// When each stint ends and starts, the latest first. At one time, ends come first, and starts
-    /// in the order they were placed.
+    /// The starts and ends of stints that are still to come, as (time, is a start, stint), with the
+    /// next one last. At equal times, ends are handled first, and then starts in the order in which
+    /// they were placed.
     turns: Vec<(Millis, bool, usize)>,
     used: Vec<Totals>,
     used_slots: Vec<[u64; SLOTS]>,
-    /// The running stints that count towards each cap, and the sum of their amounts.
-    under_cap: FxHashMap<u32, (FxHashSet<usize>, u64)>,
+    /// For each limit counter, the running stints that count towards it and the sum of their
+    /// amounts.
+    by_counter: FxHashMap<u32, (FxHashSet<usize>, u64)>,
     outages: FxHashMap<u32, Vec<(Millis, Millis)>>,
 }
 
@@ -59,7 +61,7 @@ impl<'a> Audit<'a> {
             turns,
             used_slots: vec![[0; SLOTS]; used.len()],
             used,
-            under_cap: FxHashMap::default(),
+            by_counter: FxHashMap::default(),
             outages,
         }
     }
@@ -72,38 +74,34 @@ impl<'a> Audit<'a> {
         &self.schedule.shares[stint.shares.clone()]
     }
 
-    /// Goes on to `time`, and returns the first rule that a start on the way breaks.
+    /// Advances to `time`. The error describes the first rule that a start on the way breaks.
     fn advance(&mut self, time: Millis) -> Result<(), String> {
         while let Some((now, is_start, at)) = self.turns.pop_if(|turn| turn.0 <= time) {
             let stint = &self.schedule.stints[at];
-            let ((shape, class), step) = (
-                self.site.of_seat(stint.seat),
-                if is_start {
-                    u64::wrapping_add
-                } else {
-                    u64::wrapping_sub
-                },
-            );
+            let (shape, class) = self.site.of_seat(stint.seat);
+            let step = if is_start {
+                u64::wrapping_add
+            } else {
+                u64::wrapping_sub
+            };
             for share in self.shares(stint) {
-                let (used, own) = (
-                    &mut self.used[share.node as usize],
-                    Totals::of_node(share.amounts),
-                );
+                let used = &mut self.used[share.node as usize];
+                let held = Totals::of_node(share.amounts);
                 *used = Totals {
                     nodes: 1,
-                    cpus: step(used.cpus, own.cpus),
-                    memory: step(used.memory, own.memory),
-                    gpus: step(used.gpus, own.gpus),
+                    cpus: step(used.cpus, held.cpus),
+                    memory: step(used.memory, held.memory),
+                    gpus: step(used.gpus, held.gpus),
                 };
-                for (used, own) in self.used_slots[share.node as usize]
+                for (used, held) in self.used_slots[share.node as usize]
                     .iter_mut()
                     .zip(share.amounts.slots)
                 {
-                    *used = step(*used, own.into());
+                    *used = step(*used, held.into());
                 }
             }
             for &(counter, _) in &class.counters {
-                let (stints, sum) = self.under_cap.entry(counter).or_default();
+                let (stints, sum) = self.by_counter.entry(counter).or_default();
                 *sum = step(*sum, self.site.counters[counter as usize].amount(shape));
                 _ = if is_start {
                     stints.insert(at)
@@ -137,7 +135,7 @@ impl<'a> Audit<'a> {
         let mut rest = shares;
         let gets_its_parts = shape.parts.iter().all(|part| {
             rest.split_off(..part.nodes as usize)
-                .is_some_and(|own| self.meets(part, own))
+                .is_some_and(|of_part| self.meets(part, of_part))
         });
         let rules = [
             (shares.iter().any(is_over), "takes more than a node has"),
@@ -152,7 +150,8 @@ impl<'a> Audit<'a> {
             .into_iter()
             .find(|(is_broken, _)| *is_broken)
             .map(|(_, fault)| fault.into());
-        // A job that was running when the replay began was started by the real cluster.
+        // A job that started before the handover, or before the replay began, was not started by
+        // this policy.
         if fault.is_some() || Some(now) < self.workload.handover.or(self.workload.opens) {
             return fault;
         }
@@ -179,16 +178,17 @@ impl<'a> Audit<'a> {
         let broken = enforced
             .map(|&(counter, _)| (counter, &site.counters[counter as usize]))
             .find(is_broken);
-        (closed.map(|share| {
+        let on_closed_node = closed.map(|share| {
             format!(
                 "starts on {}, which is down or reserved",
                 site.config.nodes[share.node as usize].name
             )
-        }))
-        .or(broken.map(|(_, counter)| format!("breaks a limit ({})", counter.reason)))
+        });
+        let over_limit = broken.map(|(_, counter)| format!("breaks a limit ({})", counter.reason));
+        on_closed_node.or(over_limit)
     }
 
-    /// The tokens that a pool lacks of its largest size.
+    /// How many tokens the pool is below its largest size at the time `now`.
     fn missing(&self, pool: u32, now: Millis) -> u64 {
         if !self.site.config.is_pooled || !self.workload.keeps_calendar {
             return 0;
@@ -196,7 +196,7 @@ impl<'a> Audit<'a> {
         self.site.calendar.missing_tokens(pool, now).into()
     }
 
-    /// Whether these shares give the part all that it asks for.
+    /// Whether these shares give the part everything that it requests.
     fn meets(&self, part: &Part, shares: &[Share]) -> bool {
         let is_sound = |share: &Share| {
             let size = self.site.config.nodes[share.node as usize].size;
@@ -210,7 +210,7 @@ impl<'a> Audit<'a> {
             .iter()
             .map(|share| Totals::of_node(share.amounts))
             .sum();
-        // Each node's memory is rounded down.
+        // Each node's share of the memory is rounded down, so allow one unit for each node.
         let has_memory = held.memory + held.nodes > part.memory;
         nodes.len() == shares.len()
             && shares.iter().all(is_sound)
@@ -219,7 +219,8 @@ impl<'a> Audit<'a> {
             && has_memory
     }
 
-    /// Whether a share of a node with slots holds the devices that the part names.
+    /// Whether the share holds the devices that the part requests. This is always true on a node
+    /// without device slots.
     fn has_devices(&self, part: &Part, share: &Share) -> bool {
         let slots = &self.site.config.nodes[share.node as usize].slots;
         slots.is_empty()
@@ -235,25 +236,25 @@ impl<'a> Audit<'a> {
                         held * u16::from(slot.is_shared && need.name == devices::Gres::SHARD)
                     })
                 });
-                held.sum::<u32>()
-                    >= if need.is_gpu() {
-                        need.count.min(share.amounts.gpus)
-                    } else {
-                        need.count
-                    }
+                let needed = if need.is_gpu() {
+                    need.count.min(share.amounts.gpus)
+                } else {
+                    need.count
+                };
+                held.sum::<u32>() >= needed
             })
     }
 
     fn stints_under(&self, counter: u32) -> impl Iterator<Item = &'a Stint> {
-        self.under_cap
+        self.by_counter
             .get(&counter)
             .into_iter()
             .flat_map(|(stints, _)| stints)
             .map(|&at| &self.schedule.stints[at])
     }
 
-    /// Whether the running jobs are over the cap as it holds for this class, with a `newcomer` if
-    /// there is one.
+    /// Whether the running jobs, together with the `newcomer` if there is one, exceed the TRES
+    /// limit as it applies to this class.
     fn is_over(
         &self,
         number: u32,
@@ -274,14 +275,16 @@ impl<'a> Audit<'a> {
                 .filter(|_| class.usage_factor > 0.0)
                 .map(left)
                 .sum();
-            // A job that has just started was let in by its claim, and counts by its charge.
+            // A job is admitted by its claim, but once it runs it counts by its charge, which can
+            // be larger.
             let is_as_claimed =
                 newcomer.is_some() || class.usage_factor <= 1.0 || class.is_usage_factor_safe;
-            let own = newcomer.map_or(0, |(request, _)| {
+            let claimed = newcomer.map_or(0, |(request, _)| {
                 claim * i128::from(Site::planned_limit(request))
             });
             return is_as_claimed
-                && running.max(0) + own > i128::from(counter.tres_limit.most) * i128::from(MINUTE);
+                && running.max(0) + claimed
+                    > i128::from(counter.tres_limit.most) * i128::from(MINUTE);
         } else if counter.counts_distinct_nodes() {
             self.stints_under(number)
                 .flat_map(|stint| self.shares(stint))
@@ -289,7 +292,7 @@ impl<'a> Audit<'a> {
                 .collect::<FxHashSet<_>>()
                 .len() as u64
         } else {
-            self.under_cap.get(&number).map_or(0, |&(_, sum)| sum)
+            self.by_counter.get(&number).map_or(0, |&(_, sum)| sum)
         };
         i128::from(used) + claim > i128::from(counter.most_for(class))
     }
@@ -316,20 +319,22 @@ impl<'a> Audit<'a> {
             all.iter()
                 .any(|&(from, until)| (from..until).contains(&now))
         });
-        is_down
-            || match name.filter(|&name| reservations().any(|reservation| reservation.name == name))
-            {
-                None => on_node().next().is_some(),
-                Some(name) => !on_node().any(|own| {
-                    own.name == name
-                        && own.from <= now
-                        && (own.is_maintenance || on_node().all(|other| !other.is_maintenance))
-                }),
-            }
+        if is_down {
+            return true;
+        }
+        let is_current = |name: &str| reservations().any(|reservation| reservation.name == name);
+        match name.filter(|&name| is_current(name)) {
+            None => on_node().next().is_some(),
+            Some(name) => !on_node().any(|requested| {
+                requested.name == name
+                    && requested.from <= now
+                    && (requested.is_maintenance || on_node().all(|other| !other.is_maintenance))
+            }),
+        }
     }
 }
 
-/// The first rule that the schedule breaks, if any.
+/// Checks a site's schedule. The error describes the first rule that it breaks.
 pub fn check(workload: &Workload, site: &Site, schedule: &Schedule) -> Result<(), String> {
     if schedule.jobs.len() != workload.requests.len() {
         return Err("not every job is accounted for exactly once".into());
@@ -422,13 +427,14 @@ pub fn check(workload: &Workload, site: &Site, schedule: &Schedule) -> Result<()
 
 struct ReasonCheck<'a> {
     audit: Audit<'a>,
-    has_own_limits: bool,
+    has_policy_limits: bool,
     sampling: Sampling,
     fault: Option<String>,
 }
 
 impl ReasonCheck<'_> {
-    /// Whether the job's nodes could hold it now: as they are, or were they idle.
+    /// Whether the job's eligible nodes could hold it now. With `if_idle`, the nodes are treated as
+    /// if nothing ran on them.
     fn has_nodes(&self, request: &Request, shape: &Shape, now: Millis, if_idle: bool) -> bool {
         let Audit {
             site,
@@ -438,25 +444,23 @@ impl ReasonCheck<'_> {
         } = &self.audit;
         shape.parts.iter().all(|part| {
             let room = |node: usize| {
-                let (size, used) = (
-                    Totals::of_node(site.config.nodes[node].size),
-                    if if_idle {
-                        Totals::default()
-                    } else {
-                        used[node]
-                    },
-                );
+                let size = Totals::of_node(site.config.nodes[node].size);
+                let used = if if_idle {
+                    Totals::default()
+                } else {
+                    used[node]
+                };
                 let by_memory =
                     ((size.memory - used.memory) * u64::from(part.cpus)).checked_div(part.memory);
                 let has_gpus = size.gpus - used.gpus >= part.gpus.div_ceil(part.nodes).into();
                 let facts = &site.config.nodes[node];
                 let free = std::array::from_fn(|slot| {
-                    facts.size.slots[slot]
-                        - if if_idle {
-                            0
-                        } else {
-                            used_slots[node][slot] as u16
-                        }
+                    let in_use = if if_idle {
+                        0
+                    } else {
+                        used_slots[node][slot] as u16
+                    };
+                    facts.size.slots[slot] - in_use
                 });
                 let has_devices = facts.slots.is_empty()
                     || devices::take(&facts.slots, free, &part.needs, part.least.gpus).is_some();
@@ -480,6 +484,8 @@ impl ReasonCheck<'_> {
         })
     }
 
+    /// Whether `reason` is true of the job in this seat. `is_first` says that no waiting job is
+    /// ahead of it.
     fn holds(&self, reason: Reason, job: usize, seat: Seat, is_first: bool, now: Millis) -> bool {
         let Audit {
             workload,
@@ -488,7 +494,7 @@ impl ReasonCheck<'_> {
             ..
         } = self.audit;
         let (request, (shape, class)) = (&workload.requests[job], site.of_seat(seat));
-        // A job further back may also be kept off nodes for the sake of those before it.
+        // A job further back may also be kept off nodes that are held for the jobs ahead of it.
         let stands_alone = is_first && shape.parts.len() == 1;
         match reason {
             Reason::PRIORITY => {
@@ -510,7 +516,7 @@ impl ReasonCheck<'_> {
                         .audit
                         .is_over(number, counter, class, Some((request, shape)), now)
             }),
-            Reason::Ineligible(_) => self.has_own_limits,
+            Reason::Ineligible(_) => self.has_policy_limits,
             _ => false,
         }
     }
@@ -545,12 +551,13 @@ impl Sink for ReasonCheck<'_> {
     }
 }
 
-/// Replays again with a listener, and returns the first reason that the schedule contradicts.
+/// Runs the replay again to collect its reasons, and returns the first reason that the schedule
+/// contradicts.
 pub fn check_reasons(replay: &Replay, site: &Site, schedule: &Schedule) -> Result<Option<String>> {
     const JOBS_RANKED: u64 = 1_000_000;
     let mut check = ReasonCheck {
         audit: Audit::new(&replay.workload, site, schedule),
-        has_own_limits: !matches!(replay.policy.limits, Limits::None),
+        has_policy_limits: !matches!(replay.policy.limits, Limits::None),
         sampling: Sampling::new(JOBS_RANKED),
         fault: None,
     };

@@ -1,4 +1,5 @@
-//! The cluster's state over time, read back from a schedule.
+//! Reconstructs the cluster's load over time from a finished schedule. The metrics integrate this
+//! load, and the charts plot it.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -7,8 +8,8 @@ use super::schedule::Schedule;
 use crate::core::workload::Workload;
 use crate::core::workload::time::{MINUTE, Millis, round_from};
 
-/// What holds during a stretch of time. Warm-up jobs and bystanders use tokens, but do not count as
-/// waiting.
+/// The load during a period in which nothing changes. Warm-up jobs and background jobs use tokens,
+/// but do not count as waiting.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Load {
     pub used: i64,
@@ -16,7 +17,7 @@ pub struct Load {
     pub missing: i64,
     pub waiting: i64,
     pub important_waiting: i64,
-    /// Waiting jobs that a round has already seen, or has yielded.
+    /// The number of waiting jobs that a round has already considered or has made yield.
     pub passed_over: i64,
 }
 
@@ -53,7 +54,7 @@ fn resizes<'w>(workload: &Workload<'w>) -> impl Iterator<Item = (Millis, i64)> +
     })
 }
 
-/// The tokens that the cluster has, summed over so much time from the origin.
+/// The cluster's capacity in token-milliseconds, over the period of this `length` from the origin.
 pub fn capacity_over(workload: &Workload, length: Millis) -> f64 {
     let end = workload.origin() + length;
     let missing: f64 = resizes(workload)
@@ -62,8 +63,8 @@ pub fn capacity_over(workload: &Workload, length: Millis) -> f64 {
     f64::from(workload.catalog.capacity) * length as f64 - missing
 }
 
-/// Calls `visit` with each stretch `from..until` and its load, in order. Only the changes of the
-/// jobs in flight are held in memory.
+/// Calls `visit` with each period `from..until` and its load, in time order. Only the upcoming
+/// changes of the jobs that wait or run are held in memory.
 pub fn sweep(
     workload: &Workload,
     schedule: &Schedule,
@@ -71,7 +72,7 @@ pub fn sweep(
 ) {
     let origin = workload.origin();
     let (mut load, mut now) = (Load::default(), origin);
-    let mut job_source: BinaryHeap<Reverse<(Millis, u32, Change)>> = BinaryHeap::new();
+    let mut upcoming: BinaryHeap<Reverse<(Millis, u32, Change)>> = BinaryHeap::new();
     let (mut resizes, mut missing) = (resizes(workload).peekable(), 0);
     let mut move_to = |time: Millis, load: &Load| loop {
         let resize = resizes.next_if(|&(at, _)| at < time);
@@ -97,11 +98,11 @@ pub fn sweep(
             Change::Take => (1, 0, 0),
             Change::Finish => (-1, 0, 0),
         };
-        let counts = i64::from(workload.is_measured(job));
+        let is_measured = i64::from(workload.is_measured(job));
         load.used += used * i64::from(request.tokens);
-        load.waiting += waiting * counts;
-        load.important_waiting += waiting * counts * i64::from(request.x.is_important());
-        load.passed_over += passed_over * counts;
+        load.waiting += waiting * is_measured;
+        load.important_waiting += waiting * is_measured * i64::from(request.x.is_important());
+        load.passed_over += passed_over * is_measured;
     };
     let mut by_arrival =
         Vec::from_iter((0..workload.requests.len()).filter(|_| !schedule.moved.is_empty()));
@@ -115,16 +116,16 @@ pub fn sweep(
     {
         let submit = job.map_or(Millis::MAX, |job| schedule.arrival(workload, job));
         while let Some(&Reverse((time, job, change))) =
-            job_source.peek().filter(|next| next.0.0 <= submit)
+            upcoming.peek().filter(|next| next.0.0 <= submit)
         {
-            job_source.pop();
+            upcoming.pop();
             move_to(time, &load);
             apply(&mut load, job as usize, change);
         }
         let Some(job) = job else { break };
         move_to(submit, &load);
         let record = &schedule.jobs[job];
-        let mut plan = |time, change| job_source.push(Reverse((time, job as u32, change)));
+        let mut plan = |time, change| upcoming.push(Reverse((time, job as u32, change)));
         plan(record.finish, Change::Finish);
         for pause in schedule.pauses_of(job) {
             plan(pause.from, Change::Pause);
@@ -134,9 +135,9 @@ pub fn sweep(
             apply(&mut load, job, Change::Take);
             continue;
         }
-        let counts = i64::from(workload.is_measured(job));
-        load.waiting += counts;
-        load.important_waiting += counts * i64::from(workload.requests[job].x.is_important());
+        let is_measured = i64::from(workload.is_measured(job));
+        load.waiting += is_measured;
+        load.important_waiting += is_measured * i64::from(workload.requests[job].x.is_important());
         match round_from(submit, workload.clock_origin(), schedule.round) {
             seen if seen == submit => apply(&mut load, job, Change::PassedOver),
             seen => plan(seen, Change::PassedOver),
@@ -160,8 +161,8 @@ impl Totals {
         Self::of_parts(workload, schedule, 1, |_| 0)[0]
     }
 
-    /// The totals of `count` parts of the replay. A stretch of time belongs to the part in which it
-    /// begins.
+    /// The totals for each of `count` parts of the replay. A period of constant load belongs to the
+    /// part in which it begins.
     pub fn of_parts(
         workload: &Workload,
         schedule: &Schedule,
@@ -200,7 +201,7 @@ impl Totals {
     }
 }
 
-/// One step of a timeline that is thinned for a chart. It keeps extremes, so that no peak is
+/// One step of a timeline that is downsampled for a chart. It keeps the maxima, so that no peak is
 /// hidden.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Bucket {
