@@ -1,4 +1,4 @@
-//! How long a plan takes a job to run.
+//! The durations that a scheduler assumes for jobs when it makes reservations and backfills.
 
 use crate::core::engine::Job;
 use crate::core::estimate::doubled_past;
@@ -6,43 +6,40 @@ use crate::core::model::Reserve;
 use crate::core::workload::NO_LIMIT;
 use crate::core::workload::time::Millis;
 
-/// With no [`Reserve`], plans go by the declared estimates.
+/// Computes the assumed durations. With a [`Reserve`] they are scaled estimates from history, and
+/// without one they are the declared estimates.
 #[derive(Debug, Clone, Copy)]
 pub struct Durations(pub Option<Reserve>);
 
 impl Durations {
-    /// For a job that asks to start. Next to an overdue job, a hopeful estimate from history does
-    /// not count.
+    /// The duration of a waiting job if it starts. `is_guarding` says that an overdue job is being
+    /// protected, in which case the whole run is assumed to take at least the declared estimate.
     #[inline]
     pub fn waiting(self, job: &Job, is_guarding: bool) -> Millis {
         left_of(self.in_all(job, job.estimate(), is_guarding), job)
     }
 
-    /// The whole run of a waiting job, were this its estimate. It never falls as the estimate
-    /// rises.
+    /// The whole run of a waiting job, if its estimate were `estimate`. The result never falls as
+    /// the estimate rises.
     #[inline]
     pub fn in_all(self, job: &Job, estimate: Millis, is_guarding: bool) -> Millis {
         let Some(reserve) = self.0 else {
             return job.declared;
         };
-        scaled(job, estimate, reserve.waiting_factor).max(if is_guarding {
-            job.declared
-        } else {
-            0
-        })
+        let least = if is_guarding { job.declared } else { 0 };
+        scaled(job, estimate, reserve.waiting_factor).max(least)
     }
 
-    /// For a job that has just started.
+    /// The duration of a job that has just started.
     pub fn running(self, job: &Job) -> Millis {
-        left_of(
-            self.0.map_or(job.declared, |reserve| {
-                scaled(job, job.estimate(), reserve.running_factor)
-            }),
-            job,
-        )
+        let whole = self.0.map_or(job.declared, |reserve| {
+            scaled(job, job.estimate(), reserve.running_factor)
+        });
+        left_of(whole, job)
     }
 
-    /// For a job that has outrun its `expected` stint, and has now `run` for that long.
+    /// The new duration of a job that has overrun its `expected` duration. `run` is the time since
+    /// its latest start.
     pub fn extended(self, job: &Job, expected: Millis, run: Millis) -> Millis {
         let doubled = doubled_past(expected, run);
         let until_limit = (job.request.limit - job.progress()).saturating_add(job.restart);
@@ -55,8 +52,8 @@ impl Durations {
     }
 }
 
-/// The estimate times a factor, within the limit. With no limit, a factor cannot lift it past the
-/// declared estimate.
+/// The estimate times a factor, but at most the job's limit. If the job has no limit, the factor
+/// cannot raise the estimate above the declared one.
 #[inline]
 fn scaled(job: &Job, estimate: Millis, factor: f64) -> Millis {
     let most = if job.request.limit == NO_LIMIT {
@@ -67,7 +64,7 @@ fn scaled(job: &Job, estimate: Millis, factor: f64) -> Millis {
     ((estimate as f64 * factor) as Millis).clamp(1, most)
 }
 
-/// What a job that was yielded still needs of a whole run.
+/// The part of a whole run that a job still needs, given its progress before it yielded.
 #[inline]
 fn left_of(whole: Millis, job: &Job) -> Millis {
     match job.progress() {

@@ -1,4 +1,5 @@
-//! When the running jobs are expected to free their tokens. Only rules that plan ahead keep this.
+//! Tracks when the running jobs are expected to free their tokens. The admission rules that plan
+//! ahead use these times to make reservations.
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
@@ -13,7 +14,7 @@ pub type EndKey = (Millis, Handle);
 pub struct ExpectedEnds {
     durations: Durations,
     tokens: BTreeMap<EndKey, u32>,
-    /// By handle.
+    /// Each job's expected end, indexed by handle.
     ends: Vec<Millis>,
 }
 
@@ -46,8 +47,8 @@ impl ExpectedEnds {
             .insert((self.ends[handle.index()], handle), job.tokens());
     }
 
-    /// Doubles the estimate of each job that has outrun it, until the job is expected to end after
-    /// now.
+    /// Doubles the estimate of each job that has overrun it, until the job's expected end lies in
+    /// the future.
     pub fn extend_overruns(&mut self, state: &State) {
         while let Some(first) = self
             .tokens
@@ -66,7 +67,7 @@ impl ExpectedEnds {
         }
     }
 
-    /// The ends past `key` with their tokens, from the soonest.
+    /// The ends after `key` with their tokens, earliest first.
     pub fn after(&self, key: Option<EndKey>) -> impl Iterator<Item = (EndKey, u32)> {
         let from = key.map_or(Bound::Unbounded, Bound::Excluded);
         self.tokens

@@ -1,4 +1,5 @@
-//! Limits on what a job may take. A job over its limit is passed over, and gets no reservation.
+//! Limits on how many tokens a job may take, such as its AU's quota. A scheduler skips a job that
+//! is over its limit, and makes no reservation for it.
 
 use dyn_clone::DynClone;
 
@@ -9,34 +10,34 @@ use crate::core::saved::Saved;
 use crate::core::workload::Catalog;
 
 pub trait Limit {
-    /// The most tokens that the job could ever take; a wider one is rejected. It is asked first, on
-    /// submission.
+    /// The most tokens that the job could ever take. A job that needs more is rejected. This is
+    /// called at submission, before any other method sees the job.
     fn widest(&mut self, job: &Job, state: &State) -> Result<u32>;
 
-    /// Jobs with the same number have the same headroom.
+    /// A group number for the job. Jobs in the same group have the same headroom.
     fn group(&self, job: &Job) -> u32;
 
     /// The most tokens that the job may take now.
     fn headroom(&self, job: &Job, state: &State) -> u32;
 
-    /// What limits the job's headroom, to complete "over ...".
+    /// The name of what limits the job's headroom, worded to follow "over" in a message.
     fn name(&self, job: &Job) -> &'static str;
 
     fn observe(&mut self, event: Event, job: &Job, state: &State);
 
-    /// Whether a start can give another job more headroom, so that the round must look again after
-    /// each.
+    /// Whether starting one job can give another more headroom. If so, a round must look at the
+    /// queue again after each start.
     fn can_grow_within_round(&self) -> bool {
         false
     }
 
-    /// As [`Ranker::save`](super::Ranker::save), but for what does not follow from the present
-    /// jobs.
+    /// Like [`Ranker::save`](super::Ranker::save), but only for state that cannot be rebuilt from
+    /// the current jobs.
     fn save(&self) -> Result<Saved> {
         Ok(Saved::default())
     }
 
-    /// As [`Ranker::restore`](super::Ranker::restore).
+    /// Like [`Ranker::restore`](super::Ranker::restore).
     fn restore(&mut self, _saved: &Saved, jobs: &[&Job], state: &State) -> Result<()> {
         for job in jobs {
             Event::leading_to(job).for_each(|event| self.observe(event, job, state));
@@ -53,7 +54,7 @@ pub trait Limit {
     }
 }
 
-/// A limit that borrows nothing, so that it forks with its engine.
+/// A limit that borrows nothing, so that it can be cloned when the simulation forks.
 pub trait OwnedLimit: Limit + DynClone + Send {}
 
 impl<L: Limit + Clone + Send> OwnedLimit for L {}
@@ -63,7 +64,8 @@ dyn_clone::clone_trait_object!(OwnedLimit);
 /// Holds each AU to its quota.
 #[derive(Clone)]
 pub struct QuotaLimit {
-    /// Counted here, since the state does not change during a round.
+    /// The tokens in use by each AU. They are counted here because the engine's state does not
+    /// change during a round.
     used: Vec<u32>,
 }
 

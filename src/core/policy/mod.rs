@@ -1,5 +1,10 @@
-//! A policy is an order, limits, an admission rule and a choice of victims. Any of each goes with
-//! any of the others.
+//! Scheduling policies. A policy combines an order, limits, an admission rule and a choice of
+//! victims, and each of these can be chosen independently of the others.
+//!
+//! The parts are in `orders` (which implement `ranker`), `limit`, `admission` and `victims`. Two
+//! schedulers put them to work: `rounds` schedules a pool with the help of `queue`, and
+//! `controller` schedules a Slurm site. `share_tree`, `slurm_site` and `queue_tree` model the
+//! hierarchies of Slurm and Hadoop on which some orders depend.
 
 mod admission;
 mod controller;
@@ -43,26 +48,28 @@ use crate::core::workload::{Catalog, Workload};
 
 #[derive(Debug, Clone)]
 pub struct Policy {
-    /// As the user wrote it.
+    /// The name as the user wrote it.
     pub name: String,
     pub order: OrderKind,
     pub limits: Limits,
-    /// `None` for the trace's default.
+    /// `None` selects the default rule for the trace.
     pub admission: Option<Admission>,
-    /// Whether jobs yield; `None` to leave that to the admission rule.
+    /// Whether jobs yield. `None` leaves that to the admission rule.
     pub yields: Option<bool>,
-    /// Whether it also starts jobs between rounds, whenever one arrives or ends.
+    /// Whether the policy also starts jobs between rounds, whenever a job arrives or ends.
     pub fills: bool,
     pub victims: Option<VictimWeights>,
     pub guard: Option<Guard>,
-    /// Set if jobs are ranked by estimates from history: what that history starts from.
+    /// Set if jobs are ranked by estimates from history. It holds the initial contents of that
+    /// history.
     pub history: Option<Arc<Memory>>,
     pub reserve: Option<Reserve>,
-    /// Whether each job comes with its true run time as its estimate.
+    /// Whether each job is given its true run time as its estimate.
     pub is_oracle: bool,
-    /// On a site: other passes than those of its `slurm.conf`.
+    /// On a site, settings for the passes that replace those of its `slurm.conf`.
     pub passes: Option<Passes>,
-    /// The model whose settings a plan or an exported file has. Its scores are not used.
+    /// The model from which a plan or an exported file takes its settings. The model's scores are
+    /// not used.
     pub settings_model: Option<Arc<Model>>,
 }
 
@@ -76,7 +83,7 @@ pub enum Limits {
 }
 
 impl Policy {
-    /// Ends the name of an oracle.
+    /// The suffix of an oracle policy's name.
     pub const ORACLE: &str = " (oracle)";
 
     pub fn new(name: &str, order: OrderKind) -> Self {
@@ -97,7 +104,7 @@ impl Policy {
         }
     }
 
-    /// A plan does its own backfilling.
+    /// The `plan` policy. It uses `strict` admission, because a plan does its backfilling itself.
     pub fn of_plan(name: &str, settings: PlanSettings) -> Self {
         Self {
             admission: Some(Admission::Strict),
@@ -106,7 +113,7 @@ impl Policy {
         }
     }
 
-    /// A model as the order, with all else that it sets.
+    /// A policy that is ordered by a model, and takes its other settings from that model too.
     pub fn of_model(name: &str, model: Arc<Model>) -> Self {
         let steering = &model.steering;
         Self {
@@ -123,14 +130,14 @@ impl Policy {
         }
     }
 
-    /// Whether it does something that a site has no place for.
+    /// Whether the policy uses a feature that the scheduler of a site does not support.
     pub fn needs_plain_pool(&self) -> bool {
         self.fills
             || self.yields == Some(true) && !matches!(self.order, OrderKind::Plan(..))
             || matches!(self.admission, Some(Admission::Hold { .. }))
     }
 
-    /// Whether this is no policy at all, but the schedule that the trace recorded.
+    /// Whether this stands for the schedule that the trace recorded, so that nothing is simulated.
     pub fn is_recorded(&self) -> bool {
         matches!(self.order, OrderKind::Recorded)
     }
@@ -143,12 +150,13 @@ impl Policy {
         }
     }
 
-    /// The model that this policy was made from, even if it is a plan and gives no scores.
+    /// The model that this policy was made from, even if the policy is a plan and does not use the
+    /// model's scores.
     pub fn source_model(&self) -> Option<&Arc<Model>> {
         self.model().or(self.settings_model.as_ref())
     }
 
-    /// The columns of the user's own that the trace must be read with.
+    /// The user-defined columns that must be read from the trace for this policy.
     pub fn extras(&self) -> &[Extra] {
         match &self.order {
             OrderKind::Outside(scorer) => scorer.extras(),
@@ -156,7 +164,8 @@ impl Policy {
         }
     }
 
-    /// Whether its order or its backfilling goes by the jobs' declared limits or estimates.
+    /// Whether the policy's order or its backfilling depends on the jobs' declared limits or
+    /// estimates.
     pub fn reads_estimates(&self, rules: Rules) -> bool {
         let admission = rules.admission_of(self);
         let is_opaque = matches!(self.order, OrderKind::Plan(..) | OrderKind::Outside(_));
@@ -172,7 +181,7 @@ impl Policy {
             || admission == Admission::Slurm
     }
 
-    /// What this policy leans on and the workload lacks.
+    /// The information that this policy relies on but the workload does not have.
     pub fn lacks(&self, workload: &Workload) -> Vec<Lack> {
         let limits_by_quota = matches!(
             self.limits,
@@ -189,7 +198,7 @@ impl Policy {
             .collect()
     }
 
-    /// The policy's order and limit, as they are before any job has come.
+    /// Creates the policy's ranker and limit, in their state before any job has arrived.
     pub fn policy_parts(&self, catalog: &Arc<Catalog>, rules: Rules) -> Result<OwnedPolicyParts> {
         let limit: Option<Box<dyn OwnedLimit>> = match &self.limits {
             Limits::None => None,

@@ -1,4 +1,5 @@
-//! A policy that watches another one schedule, and learns from it before it takes over.
+//! Lets a policy observe the schedule before a handover without making decisions. When the policy
+//! takes over, it has learned from the earlier jobs as if it had been running.
 
 use super::peak_backlog::PeakBacklog;
 use super::queue::work_of;
@@ -12,7 +13,7 @@ use crate::core::error::Result;
 pub struct Onlooker<J> {
     pub policy_parts: J,
     pub peak_backlog: PeakBacklog,
-    /// The estimated work of each waiting job by its handle, as of when it joined the queue.
+    /// By handle, the estimated work of each waiting job at the time when it joined the queue.
     work: Vec<f64>,
     total_work: f64,
 }
@@ -33,7 +34,7 @@ impl<J: PolicyParts> Onlooker<J> {
             state.job(handle),
         );
         if event == Event::Submitted {
-            // A limit gets to know a job through this question. Its answer only matters after the
+            // This call introduces the job to the limit. The result only matters after the
             // handover.
             ranking_context.widest(job)?;
         }
@@ -51,7 +52,7 @@ impl<J: PolicyParts> Onlooker<J> {
         ranking_context.outcome()
     }
 
-    /// Takes note of the queue, before any job starts at this instant.
+    /// Records the current backlog. Call it before any job starts at this instant.
     pub fn observe_backlog(&mut self, state: &State) {
         let backlog = self.total_work / f64::from(state.cluster.capacity());
         self.peak_backlog.observe(backlog, state.now());

@@ -1,11 +1,13 @@
-//! Hadoop's capacity queues: which queue is served next, and how much a queue or a user may take.
-//! The `capacity` order of a replay and the `capacity` policy of `ares tasks` both run on this.
+//! The queues of Hadoop's Capacity Scheduler. This module decides which queue is served next, and
+//! how much a queue or a user may take. The `capacity` order of a replay and the `capacity` policy
+//! of `ares tasks` both use it.
 
 use rustc_hash::FxHashMap;
 
 use crate::core::error::{Error, Result, listed, quoted};
 
-/// Shares of a cluster are given as percentages, whose products are not exact.
+/// A tolerance for rounding errors. Shares of a cluster are given as percentages, whose products
+/// are not exact.
 const SLACK: f64 = 1e-6;
 
 /// One queue. Sizes are shares of the cluster, from 0 to 1.
@@ -28,8 +30,8 @@ pub struct QueueSpec {
 #[derive(Debug, Clone, PartialEq)]
 pub struct QueueTree {
     pub queues: Vec<QueueSpec>,
-    /// Hadoop's `queue-mappings`: whether the name is a user's (else a group's), the name, and the
-    /// queue.
+    /// Hadoop's `queue-mappings`, as (is a user, name, queue). The name is a group's if it is not a
+    /// user's.
     pub mappings: Vec<(bool, String, String)>,
 }
 
@@ -53,7 +55,7 @@ impl QueueTree {
         }
     }
 
-    /// Adds a queue that takes all but its name and guarantee from its parent.
+    /// Adds a queue that inherits every setting from its parent, except for its name and guarantee.
     pub fn add(&mut self, parent: usize, name: &str, guarantee: f64) -> usize {
         let above = &self.queues[parent];
         self.queues.push(QueueSpec {
@@ -65,7 +67,7 @@ impl QueueTree {
         self.queues.len() - 1
     }
 
-    /// The queues that take work.
+    /// The queues without children. Only these accept work.
     pub fn leaves(&self) -> Vec<usize> {
         let mut is_leaf = vec![true; self.queues.len()];
         self.queues
@@ -77,7 +79,7 @@ impl QueueTree {
             .collect()
     }
 
-    /// The leaf with this name or this end of a path.
+    /// The first leaf whose path ends with this name or partial path, ignoring case.
     pub fn leaf_named(&self, name: &str) -> Option<usize> {
         let ending = format!(".{}", name.to_lowercase());
         self.leaves()
@@ -85,7 +87,7 @@ impl QueueTree {
             .find(|&leaf| format!(".{}", self.queues[leaf].path.to_lowercase()).ends_with(&ending))
     }
 
-    /// The leaf for a job: its own, else `default`.
+    /// The leaf for a job. It is the result of `own_leaf` if there is one, and otherwise `default`.
     pub fn place(&self, names: &[&str], user: &str, group: &str) -> Result<usize> {
         let leaf = self
             .own_leaf(names, user, group)
@@ -93,7 +95,7 @@ impl QueueTree {
         leaf.ok_or_else(|| self.unknown(names.first().unwrap_or(&"")))
     }
 
-    /// A leaf that the job names, else one that a mapping gives.
+    /// The first leaf that the job names, or else a leaf that a mapping gives it.
     pub fn own_leaf(&self, names: &[&str], user: &str, group: &str) -> Option<usize> {
         let mapped = self.mappings.iter().filter(|(is_user, name, _)| {
             if *is_user {
@@ -129,7 +131,8 @@ impl QueueTree {
 
 #[derive(Debug, Clone, Default)]
 struct QueueUse {
-    /// The children that have work waiting, in no order. Idle queues cost nothing in a round.
+    /// The children that have work waiting, in no particular order. With this list, idle queues
+    /// cost nothing in a round.
     waiting_children: Vec<usize>,
     waiting: usize,
     used: u32,
@@ -146,12 +149,14 @@ struct Member {
     waiting: usize,
 }
 
-/// What the queues and their users hold at one moment. A member is one user in one leaf.
+/// The tokens that the queues and their users hold at one moment. A *member* is one user in one
+/// leaf.
 #[derive(Debug, Clone)]
 pub struct QueueState {
     tree: QueueTree,
     capacity: f64,
-    /// How many leaves share the cluster equally, in place of the guarantees in the tree.
+    /// If this is not 0, that many leaves share the cluster equally, and the guarantees in the tree
+    /// are ignored.
     equal_parts: u32,
     uses: Vec<QueueUse>,
     members: Vec<Member>,
@@ -174,8 +179,8 @@ impl QueueState {
         }
     }
 
-    /// Adds a leaf under the root. It has no guarantee, unless it and all the others get equal
-    /// parts.
+    /// Adds a leaf under the root. With `is_equal_part`, the leaf shares the cluster equally with
+    /// the other leaves added that way. Otherwise it has no guarantee.
     pub fn add_leaf(
         &mut self,
         name: &str,
@@ -251,14 +256,14 @@ impl QueueState {
         }
         let mut queue = Some(member.queue);
         while let Some(at) = queue {
-            let own = &mut self.uses[at];
-            let was_waiting = own.waiting > 0;
-            (own.used, own.waiting) = (
-                own.used.saturating_add_signed(tokens),
-                own.waiting.saturating_add_signed(waiting),
+            let queue_use = &mut self.uses[at];
+            let was_waiting = queue_use.waiting > 0;
+            (queue_use.used, queue_use.waiting) = (
+                queue_use.used.saturating_add_signed(tokens),
+                queue_use.waiting.saturating_add_signed(waiting),
             );
             queue = (at != 0).then(|| self.tree.queues[at].parent);
-            match (queue, was_waiting, own.waiting > 0) {
+            match (queue, was_waiting, queue_use.waiting > 0) {
                 (Some(parent), false, true) => self.uses[parent].waiting_children.push(at),
                 (Some(parent), true, false) => self.uses[parent]
                     .waiting_children
@@ -272,16 +277,14 @@ impl QueueState {
     pub fn ranking(&self, leaves: &mut Vec<usize>) {
         let standing = |queue: usize| {
             let (guarantee, used) = (self.guarantee(queue), f64::from(self.uses[queue].used));
-            // Narrowed, so that 35 of 70 ties with 15 of 30 however the shares were rounded.
-            (
-                guarantee <= 0.0,
-                if guarantee > 0.0 {
-                    used / guarantee
-                } else {
-                    used
-                } as f32,
-                -guarantee,
-            )
+            // The ratio is narrowed to `f32`, so that 35 of 70 ties with 15 of 30 however the
+            // shares were rounded.
+            let relative_use = if guarantee > 0.0 {
+                used / guarantee
+            } else {
+                used
+            };
+            (guarantee <= 0.0, relative_use as f32, -guarantee)
         };
         leaves.clear();
         let mut stack: Vec<usize> = (self.uses[0].waiting > 0)
@@ -318,9 +321,9 @@ impl QueueState {
             .unwrap_or(0)
     }
 
-    /// How much more the queue may take. A maximum of the whole cluster is no limit: a job that
-    /// only lacks free tokens must stay eligible, or it could neither reserve them nor make
-    /// others yield.
+    /// How many more tokens the queue may take. A maximum that equals the whole cluster is not
+    /// treated as a limit. A job that only lacks free tokens must stay eligible, or it could
+    /// neither reserve them nor make other jobs yield.
     pub fn room(&self, queue: usize) -> u32 {
         let limited = self
             .lineage(queue)
@@ -344,15 +347,14 @@ impl QueueState {
         let equal_part =
             (f64::from(leaf.active_used) + 1.0) / leaf.active_weight.max(member.weight).max(SLACK);
         let limit = (equal_part.max(current * spec.user_percent / 100.0) - SLACK).ceil();
-        let cap = spec
+        let most = spec
             .user_factor
             .filter(|_| share > 0.0)
             .map_or(spec.maximum * self.capacity, |factor| guarantee * factor);
-        (limit.min((cap + SLACK).floor()) * member.weight).ceil()
+        (limit.min((most + SLACK).floor()) * member.weight).ceil()
     }
 
-    /// As in Hadoop, the request itself is not counted, so a user can end one request over the
-    /// limit.
+    /// As in Hadoop, the new request is not counted, so a user can exceed the limit by one request.
     pub fn is_over_user_limit(&self, member: usize) -> bool {
         f64::from(self.members[member].used) > self.user_limit(&self.members[member])
     }
@@ -410,7 +412,7 @@ mod tests {
     }
 
     #[test]
-    fn a_sibling_can_lower_a_queues_ceiling() {
+    fn a_sibling_can_reduce_a_queues_room() {
         let mut tree = QueueTree::root();
         let a = tree.add(0, "a", 0.6);
         tree.queues[a].maximum = 0.8;
@@ -425,7 +427,8 @@ mod tests {
 
     #[test]
     fn user_limits_follow_hadoops_formula() {
-        // Guarantee, percent, factor, active users, their use, and the limit.
+        // Each case holds the guarantee, percent, factor, active users, their use and the expected
+        // limit.
         let cases = [
             (100, 25, 1, 2, 99, 50),
             (100, 25, 1, 3, 99, 34),

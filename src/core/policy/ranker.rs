@@ -1,4 +1,6 @@
-//! The trait behind every way of ranking the queue.
+//! The `Ranker` trait, which every order implements. A ranker only has to score jobs. Its optional
+//! methods make promises about those scores, which let a scheduler avoid scoring a long queue in
+//! every round.
 
 use dyn_clone::DynClone;
 
@@ -12,20 +14,21 @@ use crate::core::saved::Saved;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Event {
-    /// It joined the queue for the first time.
+    /// The job joined the queue for the first time.
     Submitted,
-    /// It started or resumed.
+    /// The job started or resumed.
     Started,
-    /// It paused, and is back in the queue.
+    /// The job paused, and is back in the queue.
     Yielded,
-    /// It ended, or was killed at its limit.
+    /// The job ended, or was killed at its limit.
     Finished,
-    /// It was cancelled while it waited. This only happens on a site.
+    /// The job was removed from the queue, for example because it was cancelled while it waited on
+    /// a site.
     Withdrawn,
 }
 
 impl Event {
-    /// How the tokens that the job holds change.
+    /// The change in the number of tokens that the job holds.
     pub(crate) fn tokens_taken(self, job: &Job) -> i32 {
         match self {
             Self::Submitted | Self::Withdrawn => 0,
@@ -34,14 +37,14 @@ impl Event {
         }
     }
 
-    /// The events that bring a job to where it now is.
+    /// The events that bring a new job to this job's current state.
     pub(crate) fn leading_to(job: &Job) -> impl Iterator<Item = Self> {
         [Self::Submitted]
             .into_iter()
             .chain(job.started.map(|_| Self::Started))
     }
 
-    /// How the number of waiting jobs changes.
+    /// The change in the number of waiting jobs.
     pub(crate) fn jobs_queued(self) -> isize {
         match self {
             Self::Submitted | Self::Yielded => 1,
@@ -51,30 +54,33 @@ impl Event {
     }
 }
 
-/// A promise that lets long queues go unsorted: jobs of one `group` rank among themselves by `key`
-/// and then by submission, for as long as they wait, and have the same headroom.
+/// A promise that saves sorting a long queue in every round. For as long as they wait, the jobs of
+/// one `group` rank among themselves by `key` and then by submission, and they have the same
+/// headroom.
 #[derive(Debug, Clone, Copy, PartialEq)]
 #[non_exhaustive]
 pub struct Lane {
     /// Any number that tells the groups apart.
     pub group: u64,
-    /// Lower goes first.
+    /// A job with a lower key goes first.
     pub key: f64,
 }
 
 impl Lane {
-    /// A place in a group.
+    /// Creates the lane of a job that has this `key` within this `group`.
     pub fn new(group: u64, key: f64) -> Self {
         Self { group, key }
     }
 }
 
-/// A weaker promise than a lane: the scores of a group of jobs can be bounded without scoring each.
+/// A weaker promise than a lane. It says that the scores of a group of jobs can be bounded without
+/// scoring each job.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Likeness {
-    /// In any round there is one of the two keys along which the group's scores never fall.
+    /// In every round, the group's scores are in non-decreasing order of at least one of the two
+    /// keys.
     Sorted { group: u64, keys: [f64; 2] },
-    /// [`Ranker::floor`] bounds the scores of any jobs of the group.
+    /// [`Ranker::floor`] gives a lower bound on the scores of any subset of the group.
     Bounded { group: u128 },
 }
 
@@ -92,23 +98,25 @@ pub trait Ranker {
     /// NaN goes last.
     fn score(&mut self, jobs: &[Handle], state: &State, scores: &mut [f64]) -> Result<()>;
 
-    /// Asked whenever a job joins the queue. The key must not rest on an estimate that can change.
+    /// The job's lane, if it has one. This is called whenever a job joins the queue. The key must
+    /// not depend on an estimate that can change.
     fn lane(&mut self, _job: &Job, _state: &State) -> Option<Lane> {
         None
     }
 
-    /// Asked of jobs outside the lanes, once there are many. A job with none is scored in every
-    /// round.
+    /// Called for jobs outside the lanes, once there are many of them. A job without a likeness is
+    /// scored in every round.
     fn likeness(&mut self, job: &Job, state: &State) -> Option<Likeness> {
         self.lane(job, state).map(Likeness::from)
     }
 
-    /// A number that no score of these jobs is below. They are of one [`Likeness::Bounded`] group.
+    /// A lower bound on the scores of these jobs, which all belong to one [`Likeness::Bounded`]
+    /// group.
     fn floor(&mut self, _jobs: &Extent, _state: &State) -> f64 {
         f64::NEG_INFINITY
     }
 
-    /// Likewise, a number that no score of these jobs is above.
+    /// An upper bound on the scores of these jobs, under the same condition as `floor`.
     fn ceiling(&mut self, _jobs: &Extent, _state: &State) -> f64 {
         f64::INFINITY
     }
@@ -118,8 +126,8 @@ pub trait Ranker {
         false
     }
 
-    /// Whether this job always has the score of any other that asks for the same and has waited as
-    /// long.
+    /// Whether this job always has the same score as any other job that has an identical request
+    /// and has waited equally long.
     fn goes_by_request(&self, _job: &Job, _state: &State) -> bool {
         false
     }
@@ -127,10 +135,12 @@ pub trait Ranker {
     /// Called before each round in which some job waits.
     fn begin_round(&mut self, _queue: &mut dyn Iterator<Item = &Job>, _state: &State) {}
 
-    /// Called after that if the policy has a guard, with the load that the guard goes by.
+    /// Called after `begin_round` if the policy has a guard. It passes on the load that the guard
+    /// uses.
     fn follow_guard(&mut self, _overdue: Overdue, _load: Load) {}
 
-    /// Told of every event as it happens. During a round, `state` stays as the round found it.
+    /// Called for every event as it happens. During a round, `state` stays as it was when the round
+    /// began.
     fn observe(&mut self, _event: Event, _job: &Job, _state: &State) -> Result<()> {
         Ok(())
     }
@@ -140,32 +150,32 @@ pub trait Ranker {
         false
     }
 
-    /// What it has learned from the events so far. A ranker that keeps anything from one round to
-    /// the next must save it here, or a service would lose it on a restart.
+    /// Saves what the ranker has learned from the events so far. A ranker that keeps anything from
+    /// one round to the next must save it here, or a service would lose it on a restart.
     fn save(&self) -> Result<Saved> {
         Ok(Saved::default())
     }
 
-    /// Makes a new ranker the one that was saved. `jobs` are those of which that one had been told,
-    /// and which still wait or run. The capacity may have changed since.
+    /// Restores a new ranker from a saved one. `jobs` are the jobs that the saved ranker had
+    /// observed and that still wait or run. The capacity may have changed since the save.
     fn restore(&mut self, _saved: &Saved, _jobs: &[&Job], _state: &State) -> Result<()> {
         Ok(())
     }
 
-    /// For a model of trees: how many of the rows that it was given lay outside its training range.
+    /// For a tree model, how many of the rows that it scored lay outside its training range.
     fn outside_range(&self) -> Option<&RangeCount> {
         None
     }
 }
 
-/// A ranker that borrows nothing, so that it forks with its engine.
+/// A ranker that borrows nothing, so that it can be cloned when the simulation forks.
 pub trait OwnedRanker: Ranker + DynClone + Send {}
 
 impl<R: Ranker + Clone + Send> OwnedRanker for R {}
 
 dyn_clone::clone_trait_object!(OwnedRanker);
 
-/// [`Ranker::score`] for a ranker that takes one job at a time, and cannot fail.
+/// Implements [`Ranker::score`] for a ranker that scores one job at a time and cannot fail.
 #[inline]
 pub fn score_each(
     jobs: &[Handle],

@@ -1,4 +1,6 @@
-//! The scheduler that suits a cluster.
+//! Selects the scheduler for a cluster, which is `Rounds` for a pool and `Controller` for a site.
+//! `AnyScheduler` forwards every call to the selected one, so that a replay need not know which it
+//! has.
 
 use super::Policy;
 use super::controller::Controller;
@@ -26,8 +28,8 @@ macro_rules! either {
 }
 
 impl<J: PolicyParts> AnyScheduler<J> {
-    /// `policy_parts` stand in for the policy's own order and limits. A site's calendar holds its outages
-    /// and reservations.
+    /// `policy_parts` are used in place of the policy's order and limits. `keeps_calendar` says
+    /// whether a site's outages and reservations apply.
     pub fn new(
         policy: &Policy,
         rules: Rules,
@@ -52,13 +54,13 @@ impl<J: PolicyParts> AnyScheduler<J> {
         )))
     }
 
-    /// Starts the guard from the backlog of earlier jobs.
+    /// Initialises the guard with the peak backlog of earlier jobs.
     pub fn recalling(mut self, backlog: PeakBacklog) -> Self {
         either!(&mut self, scheduler => scheduler.recall(backlog));
         self
     }
 
-    /// A measure of the work done that is the same on any machine.
+    /// A machine-independent measure of the work done so far.
     pub fn effort(&self) -> u64 {
         either!(self, scheduler => scheduler.effort())
     }

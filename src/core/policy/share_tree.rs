@@ -1,6 +1,7 @@
-//! Slurm's two fair-share formulas over a tree of accounts and users.
+//! Slurm's two fair-share formulas, the classic one and Fair Tree, over a tree of accounts and
+//! users. The `fairshare` and `multifactor` orders get their fair-share factors from here.
 //!
-//! Both take each node's usage with that of its descendants.
+//! In both formulas, the usage of a node includes the usage of its descendants.
 
 use serde::{Deserialize, Serialize};
 
@@ -15,7 +16,7 @@ enum Shares {
     Own(f64),
     /// Slurm's `FairShare=parent`.
     OfParent,
-    /// An equal part of these shares, with the siblings that have joined so far.
+    /// These shares are divided equally among the node and its siblings of the same variant.
     PartOf(f64),
 }
 
@@ -59,8 +60,8 @@ impl ShareTree {
         })
     }
 
-    /// An account with `FairShare=parent` is no node of its own: its children count as its
-    /// parent's.
+    /// Adds an account and returns its node. An account with `FairShare=parent` gets no node, so
+    /// its children count as children of its parent.
     pub fn add_account(&mut self, parent: usize, shares: Option<f64>) -> usize {
         shares.map_or(parent, |shares| {
             self.add(parent, Shares::Own(shares), false)
@@ -71,7 +72,8 @@ impl ShareTree {
         self.add(account, shares.map_or(Shares::OfParent, Shares::Own), true)
     }
 
-    /// Adds one of the users that divide `shares` equally, however many more will come.
+    /// Adds one of the users that divide `shares` equally. Their number need not be known in
+    /// advance.
     pub fn add_partner(&mut self, account: usize, shares: f64) -> usize {
         self.add(account, Shares::PartOf(shares), true)
     }
@@ -94,15 +96,15 @@ impl ShareTree {
         self.nodes.len() - 1
     }
 
-    /// The node's shares, and those of all its parent's children.
+    /// The node's shares, and the total shares of all its parent's children.
     fn shares(&self, node: usize) -> (Option<f64>, f64) {
         let above = &self.nodes[self.nodes[node].parent];
-        let own = match self.nodes[node].shares {
+        let node_shares = match self.nodes[node].shares {
             Shares::Own(shares) => Some(shares),
             Shares::PartOf(shares) => Some(shares / f64::from(above.partners)),
             Shares::OfParent => None,
         };
-        (own, above.children_shares)
+        (node_shares, above.children_shares)
     }
 
     /// The classic factor of one node.
@@ -122,7 +124,7 @@ impl ShareTree {
         }
         let parent = self.nodes[node].parent;
         let (parent_share, parent_usage) = self.standing(parent, usage);
-        let own_usage = if usage(Self::ROOT) > 0.0 {
+        let node_usage = if usage(Self::ROOT) > 0.0 {
             usage(node) / usage(Self::ROOT)
         } else {
             0.0
@@ -130,10 +132,10 @@ impl ShareTree {
         match self.shares(node) {
             (None, _) => (parent_share, parent_usage),
             (_, 0.0) => (0.0, parent_usage),
-            (Some(shares), siblings) if parent == Self::ROOT => (shares / siblings, own_usage),
+            (Some(shares), siblings) if parent == Self::ROOT => (shares / siblings, node_usage),
             (Some(shares), siblings) => (
                 parent_share * shares / siblings,
-                own_usage + (parent_usage - own_usage) * shares / siblings,
+                node_usage + (parent_usage - node_usage) * shares / siblings,
             ),
         }
     }
@@ -150,20 +152,21 @@ impl ShareTree {
     }
 }
 
-/// Fair Tree's ranks of some users. The work is in proportion to them, and not to the tree.
-/// Ties follow Slurm's documentation, which does not depend on input order.
+/// Ranks a subset of the users by Fair Tree. The work is proportional to that subset, and not to
+/// the whole tree. Ties are handled as in Slurm's documentation, so they do not depend on the input
+/// order.
 #[derive(Debug, Clone, Default)]
 pub struct FairTree {
-    /// By node. Only the nodes in `reached` have their place in the ranking.
+    /// Indexed by node. Only the entries of the nodes in `reached` belong to the current ranking.
     places: Vec<Place>,
     reached: Vec<usize>,
     users: usize,
-    /// While ranks are handed out: the next, from the number of users downwards; the last; and
-    /// whether it is shared.
+    /// The state while ranks are assigned. `next` counts down from the number of users, `current`
+    /// is the last rank assigned, and `is_tied` says whether the next user shares that rank.
     next: usize,
     current: usize,
     is_tied: bool,
-    /// Levels and nodes.
+    /// The nodes that are being ranked, each with its level fairshare.
     stack: Vec<(f64, usize)>,
 }
 
@@ -176,8 +179,8 @@ struct Place {
 }
 
 impl FairTree {
-    /// A ranked user's rank over the number of users ranked. With all users ranked, that is Slurm's
-    /// factor.
+    /// A ranked user's rank divided by the number of ranked users. If all users were ranked, this
+    /// is Slurm's factor.
     pub fn factor(&self, user: usize) -> f64 {
         self.places[user].rank as f64 / self.users.max(1) as f64
     }
@@ -212,15 +215,16 @@ impl FairTree {
         self.rank_siblings(tree, 0);
     }
 
-    /// Ranks the siblings in `stack[from..]` and all below them, and takes them off the stack.
+    /// Ranks the siblings in `stack[from..]` and all their descendants, and removes them from the
+    /// stack.
     fn rank_siblings(&mut self, tree: &ShareTree, from: usize) {
         self.stack[from..].sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
         let (mut at, end) = (from, self.stack.len());
         while at < end {
             let level = self.stack[at].0;
             self.is_tied &= at == from;
-            // Equal users share a rank, with each other and with the best user of the equal
-            // accounts, which are pooled.
+            // Users with equal levels share a rank. Accounts with that level are merged, and their
+            // best user shares the rank too.
             while at < end && self.stack[at].0.total_cmp(&level).is_eq() {
                 let node = self.stack[at].1;
                 if tree.nodes[node].is_user {

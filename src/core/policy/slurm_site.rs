@@ -1,4 +1,5 @@
-//! What a Slurm site has configured.
+//! The priority settings of a Slurm site: its weights, partitions, QOS priorities and fair-share
+//! accounts. The `fairshare` and `multifactor` orders are built from these settings.
 
 use rustc_hash::FxHashMap;
 
@@ -7,16 +8,17 @@ use super::share_tree::ShareTree;
 use crate::core::model::SlurmWeights;
 use crate::core::workload::Names;
 
-/// All that goes into Slurm's order of the queue.
+/// All the settings that determine how Slurm orders the queue.
 #[derive(Debug, Clone)]
 pub struct SlurmSite {
     pub weights: SlurmWeights,
-    /// What Slurm does with that order, if a `slurm.conf` has said.
+    /// The admission rule that the site's `slurm.conf` implies, if such a file was read.
     pub admission: Option<Admission>,
     pub partitions: Vec<Partition>,
     pub qos: Vec<(String, u32)>,
     pub shares: Option<Shares>,
-    /// `NO_NORMAL_PART` and `NO_NORMAL_QOS`: priorities count as they are, not over the largest.
+    /// `NO_NORMAL_PART` and `NO_NORMAL_QOS`. When set, priorities are used as they are, and are not
+    /// divided by the largest.
     pub raw_partition: bool,
     pub raw_qos: bool,
 }
@@ -44,14 +46,16 @@ impl SlurmSite {
         }
     }
 
-    /// Of a list of partitions, the one in which a job stands first counts.
+    /// The priority factor and tier for a comma-separated list of partitions. The partition that
+    /// ranks the job highest is the one that counts.
     pub fn partition_factor_and_tier(&self, names: &str) -> (f64, u16) {
         let named = self
             .partitions
             .iter()
             .filter(|partition| names.split(',').any(|name| partition.name == name));
-        let own = named.max_by_key(|partition| (partition.tier, partition.job_factor));
-        let (factor, tier) = own.map_or((1, 1), |partition| (partition.job_factor, partition.tier));
+        let best = named.max_by_key(|partition| (partition.tier, partition.job_factor));
+        let (factor, tier) =
+            best.map_or((1, 1), |partition| (partition.job_factor, partition.tier));
         (
             normalised(
                 factor,
@@ -63,32 +67,32 @@ impl SlurmSite {
     }
 
     pub fn qos_factor(&self, name: &str) -> f64 {
-        let own = self
+        let priority = self
             .qos
             .iter()
             .find(|(known, _)| known.eq_ignore_ascii_case(name))
             .map_or(0, |&(_, priority)| priority);
         normalised(
-            own,
+            priority,
             self.qos.iter().map(|&(_, priority)| priority),
             self.raw_qos,
         )
     }
 }
 
-fn normalised(own: u32, all: impl Iterator<Item = u32>, raw: bool) -> f64 {
-    f64::from(own)
-        / if raw {
-            1.0
-        } else {
-            f64::from(all.max().unwrap_or(1).max(1))
-        }
+fn normalised(value: u32, all: impl Iterator<Item = u32>, raw: bool) -> f64 {
+    let divisor = if raw {
+        1.0
+    } else {
+        f64::from(all.max().unwrap_or(1).max(1))
+    };
+    f64::from(value) / divisor
 }
 
-/// The accounts and users of a cluster. Shares of `None` are `FairShare=parent`.
+/// The accounts and users of a cluster. A share count of `None` stands for `FairShare=parent`.
 #[derive(Debug, Clone, Default)]
 pub struct Shares {
-    /// In lower case. Account 0 is the root.
+    /// The account names, in lower case. Account 0 is the root.
     pub names: Names,
     /// Each account's parent and shares.
     pub accounts: Vec<(usize, Option<f64>)>,
@@ -97,7 +101,8 @@ pub struct Shares {
     pub users: Vec<(usize, String, String, Option<f64>)>,
 }
 
-/// Finds associations in a tree, and adds those that the dump lacks with one share.
+/// Finds the node of each association in a share tree. An association that the dump lacks is added
+/// with one share.
 #[derive(Clone)]
 pub struct Associations {
     accounts: FxHashMap<String, usize>,
@@ -115,7 +120,8 @@ impl Shares {
         account
     }
 
-    /// Adds every account and user, idle ones too, since they count in Fair Tree's ranks.
+    /// Adds every account and user to the tree. Idle ones are included, since they count in Fair
+    /// Tree's ranks.
     pub fn build(&self, tree: &mut ShareTree, is_by_partition: bool) -> Associations {
         let mut nodes = vec![ShareTree::ROOT; self.accounts.len()];
         for &account in self.parents_first.iter().filter(|&&account| account != 0) {
@@ -131,7 +137,7 @@ impl Shares {
         };
         let mut users = FxHashMap::default();
         for (account, user, partition, shares) in &self.users {
-            // A user has one row for each partition that has settings of its own.
+            // A user has one row for each partition that has separate settings.
             let partition = if is_by_partition {
                 partition.clone()
             } else {
@@ -167,8 +173,8 @@ impl Associations {
                 partition.into(),
             ]
         };
-        if let Some(&own) = self.users.get(&key(partition)) {
-            return own;
+        if let Some(&node) = self.users.get(&key(partition)) {
+            return node;
         }
         let parent = *self
             .accounts

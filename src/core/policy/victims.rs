@@ -1,4 +1,5 @@
-//! Which running jobs yield, to make room for a more important one.
+//! Chooses the running jobs of a pool that yield to make room for a more important job. The jobs
+//! that yield are the *victims*, and the job that needs their tokens is the *claimant*.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -9,7 +10,8 @@ use crate::core::stats::sortable;
 use crate::core::workload::Level;
 use crate::core::workload::time::{Millis, minutes};
 
-/// Worst X, then most tokens or the learned preference, then latest start, then latest input row.
+/// The order in which jobs are chosen as victims. The worst X goes first, then the most tokens (or
+/// the highest learned preference), then the latest start, and then the latest input row.
 type Preference = Reverse<(Level, u64, Millis, u32)>;
 
 #[derive(Debug, Clone, Copy)]
@@ -22,25 +24,24 @@ struct Candidate {
 #[derive(Debug, Clone)]
 pub struct Victims {
     weights: Option<VictimWeights>,
-    /// The most yields in a round.
+    /// The maximum number of yields in a round.
     limit: usize,
     running: BTreeMap<Preference, Candidate>,
-    /// Candidates are taken from the front and each yield uses up the limit, so a round never
-    /// needs more of them than the limit, and what is left of them is what is left of the
-    /// limit.
+    /// The jobs that may still yield in this round. A round begins with the first `limit` running
+    /// jobs, and each yield removes one, so this list also enforces the limit.
     candidates: Vec<Candidate>,
 }
 
-/// The X with which a job can make others yield. No running job has a worse one than that of a job
-/// that may not.
+/// The job's claim, which is the X with which it can make others yield. A job that may not make
+/// others yield gets `u16::MAX`, because no running job has a worse X than that.
 #[inline]
 pub fn claim_of(job: &Job) -> i64 {
-    if job.request.may_yield_others {
+    let x = if job.request.may_yield_others {
         job.request.x.0
     } else {
         u16::MAX
-    }
-    .into()
+    };
+    x.into()
 }
 
 impl Victims {
@@ -71,7 +72,7 @@ impl Victims {
         Some(Reverse((job.request.x, size, started, job.request.row)))
     }
 
-    /// Lets a job that starts now be yielded from the next round on.
+    /// Registers a job that starts now. It can be chosen as a victim from the next round on.
     pub fn insert(&mut self, handle: Handle, job: &Job, now: Millis) {
         if let Some(preference) = self.preference(job, now) {
             self.running.insert(
@@ -91,7 +92,8 @@ impl Victims {
             .for_each(|started| self.remove_as_of(job, started));
     }
 
-    /// Undoes [`Self::insert`] at that time, whether the job has started or not.
+    /// Undoes a call of [`Self::insert`] with the time `started`, whether or not the job really
+    /// started.
     pub fn remove_as_of(&mut self, job: &Job, started: Millis) {
         if let Some(preference) = self.preference(job, started) {
             self.running.remove(&preference);
@@ -118,8 +120,9 @@ impl Victims {
             .sum()
     }
 
-    /// How many candidates from the front free the `lacking` tokens, if those of a strictly worse X
-    /// than `claim` can.
+    /// How many candidates from the front must yield to free the `lacking` tokens. Only candidates
+    /// with a strictly worse X than `claim` count, and the result is `None` if those do not free
+    /// enough.
     #[inline]
     pub fn needed(&self, claim: i64, lacking: u32) -> Option<usize> {
         let mut freed = 0;
@@ -134,8 +137,8 @@ impl Victims {
         last.map(|last| last + 1)
     }
 
-    /// The jobs that must yield for the `lacking` tokens, sparing each that is not needed; none if
-    /// that cannot be done.
+    /// Chooses the jobs that must yield to free the `lacking` tokens, and spares any whose tokens
+    /// are not needed. The result is empty if not enough tokens can be freed.
     pub fn choose(&mut self, claim: i64, lacking: u32) -> Vec<Handle> {
         let Some(taken) = self.needed(claim, lacking) else {
             return Vec::new();

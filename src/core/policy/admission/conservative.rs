@@ -1,4 +1,5 @@
-//! `conservative`: give each job in turn the earliest time that the jobs before it leave free.
+//! The `conservative` admission rule. Each job in turn gets the earliest time that the jobs ahead
+//! of it leave free, so a job only starts if it delays none of them.
 
 use std::collections::VecDeque;
 
@@ -8,7 +9,7 @@ use crate::core::engine::{Handle, JobId, Reason};
 use crate::core::policy::queue::Wanted;
 use crate::core::workload::time::Millis;
 
-/// A shorter queue is walked to its end, which is quicker than searching it.
+/// A queue shorter than this is walked to its end, which is quicker than searching it.
 const FEWEST_TO_SEARCH: usize = 16;
 
 #[derive(Debug, Clone, Copy)]
@@ -19,7 +20,7 @@ struct Reservation {
     spare: u32,
 }
 
-/// The plan of one round. It is kept between rounds only so that they do not allocate.
+/// The plan of one round. It is kept between rounds only to reuse its memory.
 #[derive(Clone, Default)]
 pub struct Buffers {
     profile: Profile,
@@ -43,21 +44,21 @@ pub fn admit(round: &mut Round, depth: usize, plan: &mut Buffers) {
     plan.profile.reset(now, round.free, started);
     plan.unplanned.clear();
     plan.reservations.clear();
-    plan.put_off(blocked, round);
+    plan.postpone(blocked, round);
 
-    // Planning only ever takes tokens away, so a job that cannot start beside the plan so far
-    // cannot start at all. Where the depth ends the round, reservations are put off until a
-    // later job has to be checked against them. Where the queue's end would, the round is over
-    // as soon as no job in it could start.
+    // Reservations only take tokens away, so a job that does not fit beside the plan so far cannot
+    // start in this round. This allows two shortcuts. Normally, reservations are postponed until a
+    // later job has to be checked against them. If a long queue lies wholly within the depth, the
+    // queue is searched instead, and the round ends as soon as no job in it could start.
     let mut turns_left = depth - round.started().count() - 1;
     let searches =
         (FEWEST_TO_SEARCH..=turns_left).contains(&round.walk.jobs_left()) && !round.is_watched();
-    let mut hopeful = None;
+    let mut candidate = None;
     while turns_left > 0 {
         if searches {
             while plan.reserve_next(round) {}
             let could_start = |tokens, duration| plan.profile.fits_now(tokens, duration);
-            hopeful = hopeful
+            candidate = candidate
                 .filter(|&(tokens, duration)| could_start(tokens, duration))
                 .or_else(|| {
                     round.walk.any(&Wanted {
@@ -67,7 +68,7 @@ pub fn admit(round: &mut Round, depth: usize, plan: &mut Buffers) {
                     })
                 });
         }
-        if round.free == 0 || (searches && hopeful.is_none()) {
+        if round.free == 0 || (searches && candidate.is_none()) {
             break;
         }
         if !searches && !round.is_watched() {
@@ -88,22 +89,22 @@ pub fn admit(round: &mut Round, depth: usize, plan: &mut Buffers) {
         if plan.profile.fits_now(tokens, duration) {
             plan.profile.reserve_now(tokens, duration);
             round.try_start(job);
-            hopeful = None;
+            candidate = None;
         } else {
             if round.is_watched() {
                 round.refuse(job, plan.obstacle(tokens, now.saturating_add(duration)));
             }
-            if plan.put_off(job, round) {
-                hopeful = None;
+            if plan.postpone(job, round) {
+                candidate = None;
             }
         }
     }
 }
 
 impl Buffers {
-    /// Queues the job for a reservation. Says whether it is the first that makes later jobs count
-    /// as longer.
-    fn put_off(&mut self, job: Handle, round: &mut Round) -> bool {
+    /// Queues the job for a later reservation. Returns true if it is the first overdue job, after
+    /// which the other jobs are assumed to run for at least their declared estimates.
+    fn postpone(&mut self, job: Handle, round: &mut Round) -> bool {
         self.unplanned.push_back((
             round.job(job).id,
             round.job(job).tokens(),
@@ -112,7 +113,7 @@ impl Buffers {
         round.is_overdue(job) && round.walk.start_guarding()
     }
 
-    /// Gives the first job without a reservation one; false if there is no such job.
+    /// Makes a reservation for the first postponed job. Returns false if there is no such job.
     fn reserve_next(&mut self, round: &mut Round) -> bool {
         let Some(((job, tokens, duration), ends)) =
             self.unplanned.pop_front().zip(round.expected_ends())
@@ -124,8 +125,8 @@ impl Buffers {
         true
     }
 
-    /// The first reservation before `end` that leaves too few tokens, or failing that the first of
-    /// all.
+    /// The reservation to report as the reason for a wait. It is the first one before `end` that
+    /// leaves too few tokens, or failing that the earliest of all.
     fn obstacle(&self, tokens: u32, end: Millis) -> Option<Reason> {
         let first = self
             .reservations

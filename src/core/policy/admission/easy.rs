@@ -1,4 +1,5 @@
-//! `easy`: reserve for the first job that cannot start, and start later ones that do not delay it.
+//! The `easy` admission rule, which is EASY backfilling. The first job that cannot start gets a
+//! reservation, and later jobs start if they do not delay it.
 
 use super::Admission;
 use super::round::Round;

@@ -1,5 +1,5 @@
-//! `hold`: the job that was chosen stays at the head until it starts, as in RLScheduler's
-//! simulator.
+//! The `hold` admission rule, which follows RLScheduler's simulator. Once a job is chosen, it stays
+//! at the head of the queue until it starts, however the ranking changes.
 
 use serde::{Deserialize, Serialize};
 
@@ -12,7 +12,7 @@ use crate::core::workload::time::Millis;
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Head {
     pub job: JobId,
-    /// With backfilling: its reservation, which is made once.
+    /// With backfilling, the time of the job's reservation. It is computed once and never revised.
     reserved: Option<Millis>,
 }
 

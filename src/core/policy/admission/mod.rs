@@ -1,4 +1,9 @@
-//! Admission rules: each walks the ranking once and starts jobs.
+//! The admission rules of a pool. In each round, a rule walks the ranked queue once and decides
+//! which jobs start.
+//!
+//! `first_fit`, `hold`, `easy` and `conservative` each hold one rule, and `strict` is in this file.
+//! All rules act through `round`, which records their reasons in `round_log`. `profile` is the
+//! timeline of free tokens on which `conservative` plans.
 
 mod conservative;
 mod easy;
@@ -32,13 +37,13 @@ pub enum Admission {
     Conservative {
         depth: usize,
     },
-    /// A site's own main and backfill passes.
+    /// The main and backfill passes that a site has configured.
     Slurm,
 }
 
 impl Admission {
     pub const NO_DEPTH: usize = usize::MAX;
-    /// Those that the pool has.
+    /// The rules that are available on a pool.
     pub const ALL: [Self; 5] = [
         Self::FirstFit,
         Self::Strict,
@@ -69,7 +74,7 @@ impl Admission {
         rule.ok_or_else(|| Error::unknown("admission rule", name, all().map(Self::name)))
     }
 
-    /// Reads a rule as it is displayed.
+    /// Parses a rule in the form that `Display` writes.
     pub fn of_text(text: &str) -> Option<Self> {
         if let Some(depth) = text.strip_prefix("conservative, depth ") {
             return depth
@@ -111,7 +116,8 @@ impl Admission {
         }
     }
 
-    /// Says whether the next round could differ even if no job arrives or ends.
+    /// Applies the rule to one round. Returns whether the next round could decide differently even
+    /// if no job arrives or ends.
     pub(super) fn admit(
         self,
         round: &mut Round,
@@ -136,6 +142,7 @@ impl Admission {
     }
 }
 
+/// Starts jobs in rank order, and stops at the first job that cannot start.
 fn strict(round: &mut Round) {
     if let Some(blocked) = round.start_from_front(Admission::NO_DEPTH) {
         round.hold_the_rest(Reason::Behind {

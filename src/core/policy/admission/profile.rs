@@ -1,4 +1,5 @@
-//! The tokens that are expected to be free from now on, as a step function.
+//! The availability profile for backfilling. It holds the number of tokens that are expected to be
+//! free from now on, as a step function of time.
 
 use std::cell::Cell;
 use std::cmp::Reverse;
@@ -7,23 +8,25 @@ use std::collections::{BinaryHeap, VecDeque};
 use crate::core::policy::expected_ends::{EndKey, ExpectedEnds};
 use crate::core::workload::time::Millis;
 
-/// Steps are only laid out up to the latest reservation's start. Past that tokens are only freed,
-/// so the last step is the tightest from then on, and a cluster with many running jobs costs no
-/// more than the plan reaches.
+/// Steps are only built up to the start of the latest reservation. After that time tokens are only
+/// freed, so the last step is the tightest from then on. The cost therefore depends on how far the
+/// plan reaches, and not on the number of running jobs.
 #[derive(Debug, Clone, Default)]
 pub struct Profile {
     /// `free[i]` holds from `times[i]` to `times[i + 1]`.
     times: Vec<Millis>,
     free: Vec<u32>,
-    /// The ends of this round's own starts and reservations that lie past the last step.
+    /// The ends of this round's starts and reservations that lie after the last step.
     planned_ends: BinaryHeap<Reverse<(Millis, u32)>>,
-    /// The next few ends of running jobs past the last step, and the last one fetched.
+    /// The next few ends of running jobs after the last step. `fetched` is the last end that was
+    /// read into this buffer.
     running_ends: VecDeque<(Millis, u32)>,
     fetched: Option<EndKey>,
-    /// Recent searches as tokens, duration and result. A job that needs at least as much of both
-    /// cannot start sooner.
+    /// Recent searches, as (tokens, duration, start found). A job that needs at least as many
+    /// tokens for at least as long cannot start sooner.
     searches: Vec<(u32, Millis, Millis)>,
-    /// For the tokens that last failed to fit now, the shortest duration that does not.
+    /// The tokens of the last job that did not fit now, and the shortest duration for which that
+    /// many tokens do not fit.
     misfit: Cell<Option<(u32, Millis)>>,
 }
 
@@ -55,7 +58,7 @@ impl Profile {
         self.running_ends.front().map(|&(end, _)| end)
     }
 
-    /// Lays out one more step; false if every token is free by the last.
+    /// Builds one more step. Returns false if no more tokens will be freed after the last step.
     fn extend(&mut self, running: &ExpectedEnds) -> bool {
         let planned = self.planned_ends.peek().map(|&Reverse((end, _))| end);
         let Some(time) = self
@@ -106,7 +109,7 @@ impl Profile {
         false
     }
 
-    /// The last step that lacks the tokens for a job that starts at step `start`.
+    /// For a job that starts at step `start`, the last step during its run that has too few tokens.
     fn shortage(&self, start: usize, tokens: u32, duration: Millis) -> Option<usize> {
         let end = self.times[start].saturating_add(duration);
         let steps = self.times[start..].partition_point(|&time| time < end);
@@ -120,8 +123,8 @@ impl Profile {
         self.reserve(0, tokens, duration);
     }
 
-    /// Reserves the earliest stretch that has room; returns its start, and the tokens left free
-    /// then.
+    /// Reserves the earliest period that has room. Returns its start, and the tokens that are left
+    /// free at that time.
     pub fn reserve_earliest(
         &mut self,
         tokens: u32,

@@ -1,4 +1,5 @@
-//! A round in progress: what an admission rule can ask and do.
+//! A round in progress. `Round` gives an admission rule the next ranked job, starts jobs and makes
+//! victims yield, and keeps track of the free tokens and the reasons for waits.
 
 use super::round_log::RoundLog;
 use crate::core::engine::{Decision, Handle, Job, Ranked, Reason};
@@ -14,14 +15,14 @@ pub struct Round<'r, 'j> {
     victims: &'r mut Victims,
     ends: Option<&'r mut ExpectedEnds>,
     decisions: &'r mut Vec<Decision>,
-    /// How many of the decisions `ends` has been told of.
+    /// How many of the decisions have been applied to `ends`.
     settled: usize,
-    /// What holds back the jobs that fit, from here on.
+    /// The reason why the remaining jobs wait even if they fit.
     obstacle: Option<Reason>,
     round_log: Option<RoundLog>,
 }
 
-/// Why a job that the walk has got past still waits.
+/// Why a job that the walk has passed still waits.
 fn reason(
     job: Handle,
     ranking_context: &RankingContext,
@@ -29,14 +30,12 @@ fn reason(
     obstacle: Option<Reason>,
 ) -> Option<Reason> {
     let job = ranking_context.state.job(job);
-    ranking_context
-        .check_limit(job)
-        .err()
-        .or(if job.tokens() > free {
-            Some(Reason::TooFewTokens { free })
-        } else {
-            obstacle
-        })
+    let otherwise = if job.tokens() > free {
+        Some(Reason::TooFewTokens { free })
+    } else {
+        obstacle
+    };
+    ranking_context.check_limit(job).err().or(otherwise)
 }
 
 impl<'r, 'j> Round<'r, 'j> {
@@ -72,6 +71,7 @@ impl<'r, 'j> Round<'r, 'j> {
         self.walk.ranking_context.overdue.includes(self.job(job))
     }
 
+    /// Whether the sink wants the reasons of this round.
     pub(super) fn is_watched(&self) -> bool {
         self.round_log.is_some()
     }
@@ -97,7 +97,7 @@ impl<'r, 'j> Round<'r, 'j> {
         }
     }
 
-    /// The next eligible job that is wanted. Those before it are passed over.
+    /// The next eligible job that matches `wanted`. The jobs ranked before it are passed over.
     #[inline]
     pub(super) fn next(&mut self, wanted: &Wanted<impl Fn(u32, i64) -> bool>) -> Option<Handle> {
         let next = self.walk.next(wanted);
@@ -126,7 +126,8 @@ impl<'r, 'j> Round<'r, 'j> {
         self.pass_over_until(next)
     }
 
-    /// Where the ranking changes with each start, a job that was skipped may still get a turn.
+    /// Logs a reason for each job that was skipped on the way to `next`. Nothing is logged yet if
+    /// the ranking changes with each start, since a skipped job may then still get a turn.
     #[inline]
     fn pass_over_until(&mut self, next: Option<Handle>) -> Option<Handle> {
         if let Some(round_log) = self
@@ -141,8 +142,8 @@ impl<'r, 'j> Round<'r, 'j> {
         next
     }
 
-    /// Starts the job that the walk last handed out, making others yield if it must and may. Says
-    /// whether it did.
+    /// Starts the job that the walk last returned, making other jobs yield if that is needed and
+    /// allowed. Returns whether the job started.
     #[inline]
     pub(super) fn try_start(&mut self, handle: Handle) -> bool {
         let job = self.walk.ranking_context.state.job(handle);
@@ -192,7 +193,8 @@ impl<'r, 'j> Round<'r, 'j> {
         None
     }
 
-    /// Notes why the job last handed out does not start: too few tokens, or else the `obstacle`.
+    /// Logs why the job does not start. The reason is its limit or a lack of tokens, or else the
+    /// `obstacle`.
     #[inline]
     pub(super) fn refuse(&mut self, job: Handle, obstacle: Option<Reason>) {
         if let Some(round_log) = &mut self.round_log {
@@ -203,7 +205,7 @@ impl<'r, 'j> Round<'r, 'j> {
         }
     }
 
-    /// Notes why the jobs further on do not start, even if they fit.
+    /// Sets the reason why the jobs further back do not start, even if they fit.
     pub(super) fn hold_the_rest(&mut self, obstacle: Reason) {
         self.obstacle = Some(obstacle);
     }
@@ -222,14 +224,16 @@ impl<'r, 'j> Round<'r, 'j> {
         }
     }
 
-    /// The ends of the jobs that ran before this round, and of those settled since. All lie ahead.
+    /// The expected ends of the jobs that were running before this round, and of those that
+    /// `settle_starts` has added since. All of them lie in the future.
     pub(super) fn expected_ends(&mut self) -> Option<&ExpectedEnds> {
         let ends = self.ends.as_deref_mut()?;
         ends.extend_overruns(self.walk.ranking_context.state);
         Some(ends)
     }
 
-    /// When the expected ends leave room for the job, and how many tokens are then to spare.
+    /// The time at which the expected ends leave room for the job, and the number of tokens that
+    /// are spare at that time.
     pub(super) fn reservation(&mut self, job: Handle) -> (Millis, u32) {
         let (needed, mut at, mut expected_free) = (self.job(job).tokens(), self.now(), self.free);
         self.settle_starts();
@@ -246,8 +250,8 @@ impl<'r, 'j> Round<'r, 'j> {
         (at, expected_free.saturating_sub(needed))
     }
 
-    /// Ends the round. If someone listens, returns its queue with the reason of each job that still
-    /// waits.
+    /// Ends the round. If reasons were wanted, returns the ranked queue with the reason of each job
+    /// that still waits.
     pub fn close(mut self) -> Option<Vec<Ranked>> {
         self.settle_starts();
         let mut round_log = self

@@ -1,4 +1,5 @@
-//! The record of one round, kept only when someone listens.
+//! The log of one round, which holds the full ranking and the reason why each job waits. It is only
+//! kept when a sink asks for reasons.
 
 use rustc_hash::FxHashMap;
 
@@ -6,11 +7,11 @@ use crate::core::engine::{Handle, Ranked, Reason};
 use crate::core::policy::queue::{Batch, Queue, RankingContext};
 
 pub struct RoundLog {
-    /// The whole queue as the round began, best first.
+    /// The whole queue at the start of the round, best job first.
     ranking: Vec<Handle>,
-    /// How much of the ranking the walk has got past.
+    /// How many jobs of the ranking the walk has passed.
     passed: usize,
-    /// `None` for a job that started.
+    /// The reason of each job that has been decided, or `None` for a job that started.
     decided: FxHashMap<Handle, Option<Reason>>,
 }
 
@@ -37,7 +38,8 @@ impl RoundLog {
         self.decided.insert(job, reason);
     }
 
-    /// Gives a reason to each job without one that stands before `next`, or to all of them.
+    /// Gives a reason to each undecided job that ranks before `next`. If `next` is `None`, all
+    /// undecided jobs get one.
     pub(super) fn pass_over(
         &mut self,
         next: Option<Handle>,

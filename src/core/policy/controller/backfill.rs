@@ -1,7 +1,9 @@
-//! The backfill pass: a job starts if that delays no reservation of a job before it.
+//! Slurm's backfill pass. A job starts if that delays no reservation of a job ahead of it in the
+//! queue.
 //!
-//! The plan is thrown away after each pass, so it only matters while some later job could still
-//! start now. The pass keeps its eye on the first such job, and ends when there is none.
+//! The plan is discarded after each pass, so reservations only matter while some later job could
+//! still start now. The pass therefore makes reservations only when it has found such a job, and
+//! ends when there is none.
 
 use std::collections::VecDeque;
 
@@ -12,15 +14,16 @@ use super::entry::Entry;
 use super::pass::{Fit, Pass};
 use crate::core::workload::site::{NodeSet, Passes, Share};
 
-/// The reservations of one pass.
+/// The numbers of reservations that the current pass has made.
 struct Reserved {
     by_partition: Vec<usize>,
-    /// [`Passes::ALL`] for an array of which a task has found no place.
+    /// An array is given the count [`Passes::ALL`] once one of its tasks has found no place, so
+    /// that its other tasks do not try.
     by_array: FxHashMap<u32, usize>,
 }
 
 impl Pass<'_, '_> {
-    pub fn hold_backfill(&mut self) {
+    pub fn run_backfill(&mut self) {
         if self.core.waiting.line.is_empty()
             || !self.has_room(&self.core.machines.up)
             || self.is_all_held()
@@ -33,23 +36,21 @@ impl Pass<'_, '_> {
                 .config
                 .partitions
                 .iter()
-                .any(|own| own.overtime > 0);
+                .any(|partition| partition.overtime > 0);
         if may_overrun && !self.site.config.is_pooled {
             self.core.machines.extend_overruns(self.site, self.now);
         }
         self.core
             .plan
             .begin(&self.core.passes, &self.ranking_context.state.cluster);
-        let (up, mut candidates) = (
-            self.core.machines.up.clone(),
-            Candidates::new(&self.core.passes),
-        );
+        let up = self.core.machines.up.clone();
+        let mut candidates = Candidates::new(&self.core.passes);
         let mut reserved = Reserved {
             by_partition: vec![0; self.site.config.partitions.len().max(self.core.pools.len())],
             by_array: FxHashMap::default(),
         };
-        // The tested jobs that cannot start and have yet to reserve, as positions with their
-        // numbers of jobs.
+        // The tested jobs that cannot start and have no reservation yet, as (position in line,
+        // number of jobs).
         let mut ahead = VecDeque::new();
         let (mut retested, mut starts, mut failures) = (None, 0, 0);
         while starts < self.core.passes.backfill_starts
@@ -84,26 +85,26 @@ impl Pass<'_, '_> {
         self.close();
     }
 
-    /// Lets the jobs `ahead` reserve, until one of them takes a node that has just been found for
-    /// the `hopeful` one.
+    /// Makes reservations for the jobs `ahead`, until one of them takes a node that has just been
+    /// found for `candidate`.
     fn reserve_ahead_of(
         &mut self,
-        hopeful: &Entry,
+        candidate: &Entry,
         ahead: &mut VecDeque<(usize, usize)>,
         reserved: &mut Reserved,
     ) {
-        let mut hoped_for = NodeSet::with_capacity(self.core.machines.free.len());
-        hoped_for.extend(
+        let mut candidate_nodes = NodeSet::with_capacity(self.core.machines.free.len());
+        candidate_nodes.extend(
             self.core
                 .placer
                 .shares
                 .iter()
                 .map(|share| share.node as usize),
         );
-        // Only for a job of one part that preempts nobody is it sure that those nodes will go on to
-        // do.
-        if self.may_preempt(hopeful) || hopeful.shape(self.site).parts.len() > 1 {
-            hoped_for.insert_range(..);
+        // The nodes just found are only sure to stay sufficient for a job that has one part and
+        // preempts nothing. Any other job must be tested again after every reservation.
+        if self.may_preempt(candidate) || candidate.shape(self.site).parts.len() > 1 {
+            candidate_nodes.insert_range(..);
         }
         while let Some((at, count)) = ahead.pop_front() {
             let entry = self.core.waiting.line[at];
@@ -117,7 +118,7 @@ impl Pass<'_, '_> {
                     .placer
                     .shares
                     .iter()
-                    .any(|share| hoped_for.contains(share.node as usize))
+                    .any(|share| candidate_nodes.contains(share.node as usize))
                 {
                     return;
                 }
@@ -125,8 +126,8 @@ impl Pass<'_, '_> {
         }
     }
 
-    /// Holds whole nodes for a job that cannot start, if it is one that may have them. Says whether
-    /// it did; the placer then has them.
+    /// Makes a reservation for a job that cannot start, if the job is allowed one. Returns whether
+    /// it did, in which case the placer holds the reserved shares.
     fn reserve(&mut self, entry: &Entry, reserved: &mut Reserved) -> bool {
         if self.runs_elsewhere(entry) {
             return false;
@@ -138,7 +139,7 @@ impl Pass<'_, '_> {
         } else {
             reserved.by_array.entry(entry.array).or_default()
         };
-        // The partitions of one pool have their reservations together, as on a plain pool.
+        // The partitions of one pool share one count of reservations, as on a plain pool.
         let pool = self
             .site
             .config
@@ -178,7 +179,7 @@ impl Pass<'_, '_> {
         true
     }
 
-    /// A job that could use several pools waits for the largest.
+    /// Reserves tokens in a pool. A job that could use several pools waits for the largest.
     fn reserve_tokens(&mut self, entry: &Entry) -> bool {
         let (site, length, core) = (self.site, self.length(entry), &mut *self.core);
         let part = &entry.shape(site).parts[0];

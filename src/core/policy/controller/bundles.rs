@@ -1,8 +1,8 @@
-//! Tasks of an array that are alike wait as one entry of the line, so that a pass looks at them
+//! Merges identical tasks of an array into one entry of the line, so that a pass examines them only
 //! once.
 //!
 //! Such tasks always have the same score. Their numbers are consecutive, so no other job can come
-//! between them. The entry is the first of them, and the others are its *followers*.
+//! between them. The entry represents the first task, and the others are its *followers*.
 
 use std::collections::VecDeque;
 
@@ -14,7 +14,7 @@ use crate::core::policy::queue::RankingContext;
 use crate::core::workload::Request;
 use crate::core::workload::site::Site;
 
-/// All that sets a follower apart from its entry.
+/// The only fields in which a follower differs from its entry.
 #[derive(Clone, Copy)]
 struct Follower {
     handle: Handle,
@@ -36,13 +36,13 @@ impl Follower {
 
 #[derive(Clone, Default)]
 pub struct Bundles {
-    /// By [`Entry::bundle`].
+    /// The followers of each entry, keyed by [`Entry::bundle`].
     followers: FxHashMap<u32, VecDeque<Follower>>,
     made: u32,
     count: usize,
 }
 
-/// Whether the passes and the order can never tell these two newcomers apart.
+/// Whether neither the passes nor the order could ever tell these two new entries apart.
 fn are_alike(first: &Entry, next: &Entry, site: &Site, ranking_context: &RankingContext) -> bool {
     let facts = |entry: &Entry| {
         (
@@ -52,7 +52,8 @@ fn are_alike(first: &Entry, next: &Entry, site: &Site, ranking_context: &Ranking
             entry.has_siblings,
         )
     };
-    // A job that preempts keeps track of its own victims.
+    // A job that may preempt is never bundled, because its entry tracks the grace time of its
+    // victims.
     if first.array == 0
         || first.has_siblings
         || facts(first) != facts(next)
@@ -61,18 +62,21 @@ fn are_alike(first: &Entry, next: &Entry, site: &Site, ranking_context: &Ranking
         return false;
     }
     let [one, other] = [first, next].map(|entry| ranking_context.state.unestimated(entry.handle));
+    let same_row = Request {
+        row: one.request.row,
+        ..other.request
+    };
+    let is_ranked_by_request = |job| {
+        ranking_context
+            .ranker
+            .goes_by_request(job, ranking_context.state)
+    };
     next.key.follows(&first.key, first.followers + 1)
-        && Request {
-            row: one.request.row,
-            ..other.request
-        } == one.request
+        && same_row == one.request
         && (one.waiting_since, one.moved) == (other.waiting_since, other.moved)
-        && [one, other].iter().all(|job| {
-            !job.is_requeued
-                && ranking_context
-                    .ranker
-                    .goes_by_request(job, ranking_context.state)
-        })
+        && [one, other]
+            .into_iter()
+            .all(|job| !job.is_requeued && is_ranked_by_request(job))
 }
 
 impl Bundles {
@@ -81,8 +85,8 @@ impl Bundles {
         self.count
     }
 
-    /// Makes `next` the last follower of `first` if it is alike, and says whether it did. Both have
-    /// just come.
+    /// Makes `next` the last follower of `first` if the two are identical, and returns whether it
+    /// did. Both must be joining the line now.
     pub fn join(
         &mut self,
         first: &mut Entry,
@@ -123,7 +127,7 @@ impl Bundles {
             .chain(followers.map(|follower| follower.in_place_of(first)))
     }
 
-    /// Puts the entry's first follower in its place, and says whether there was one.
+    /// Replaces the entry's job with its first follower. Returns whether there was a follower.
     pub fn promote(&mut self, first: &mut Entry) -> bool {
         let next = (first.followers > 0)
             .then(|| self.followers.get_mut(&first.bundle)?.pop_front())

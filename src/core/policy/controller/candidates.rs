@@ -1,4 +1,5 @@
-//! Which jobs a backfill pass comes to, under Slurm's limits on how many it tests.
+//! Chooses the jobs that a backfill pass tests, within Slurm's limits on the number of tests in
+//! total and for each user, partition and association.
 
 use rustc_hash::FxHashMap;
 
@@ -6,20 +7,21 @@ use super::entry::Entry;
 use super::pass::Pass;
 use crate::core::workload::site::Passes;
 
-/// A walk along the line. It goes one step at a time, because each start can change who is next.
+/// A walk along the line. It advances one job at a time, because each start can change which job is
+/// next.
 pub struct Candidates {
     at: usize,
-    /// How many of the jobs that wait in the entry at that position have been tested.
+    /// How many of the jobs in the entry at position `at` have been tested.
     tested: usize,
     tests_left: usize,
-    /// Each sort of quota and each of its holders has a place in `left`, with the tests that it may
-    /// still have.
+    /// Maps each kind of test quota and each of its holders to an index in `left`, which holds the
+    /// number of tests that remain for that holder.
     holders: FxHashMap<(usize, u32, u32), usize>,
     left: Vec<usize>,
-    /// The tests of each array's tasks that have not started.
+    /// For each array, how many of its tasks were tested and did not start.
     tries_of_array: FxHashMap<u32, usize>,
-    /// The class of the last job, and whether no further job of it can be tested. Jobs of one class
-    /// tend to stand together.
+    /// The class of the last job, and whether no further job of that class can be tested. This is
+    /// cached because jobs of one class tend to be adjacent.
     last_class: Option<(u32, bool)>,
 }
 
@@ -53,14 +55,15 @@ impl Candidates {
         None
     }
 
-    /// Tests the followers of a job that cannot start, and returns how many the limits allow.
+    /// Counts the followers of a job that cannot start as tested, as far as the limits allow, and
+    /// returns their number.
     pub fn take_followers(&mut self, pass: &Pass) -> usize {
         let count = self.take(&pass.core.waiting.line[self.at], usize::MAX, pass);
         (self.at, self.tested) = (self.at + 1, 0);
         count
     }
 
-    /// The last job has started.
+    /// Records that the last job tested has started.
     pub fn note_start(&mut self, entry: &Entry) {
         self.tested -= 1;
         if let Some(tries) = self.tries_of_array.get_mut(&entry.array) {
@@ -68,12 +71,13 @@ impl Candidates {
         }
     }
 
-    /// Jobs have started or ended, so other classes may be at their limits.
+    /// Clears the cached class. After jobs have started or ended, different classes may be at their
+    /// limits.
     pub fn forget_limits(&mut self) {
         self.last_class = None;
     }
 
-    /// Counts tests of at most so many of the entry's jobs, and returns how many.
+    /// Counts up to `most` of the entry's jobs as tested, and returns how many the limits allowed.
     fn take(&mut self, entry: &Entry, most: usize, pass: &Pass) -> usize {
         let passes = &pass.core.passes;
         let mut count = most
@@ -92,8 +96,8 @@ impl Candidates {
         if *is_shut {
             return 0;
         }
-        // Once an array has had its reservations and one more try, the rest of it is passed over at
-        // no cost.
+        // Once an array has had its reservations and one more try, its remaining tasks are skipped
+        // without counting as tests.
         let tries = (entry.array != 0).then(|| self.tries_of_array.entry(entry.array).or_default());
         if let Some(tries) = &tries {
             count = count.min(passes.array_reservations.saturating_add(1) - **tries);
@@ -106,7 +110,7 @@ impl Candidates {
                 (job.user, job.au),
                 (job.user, job.partition),
             ];
-            let own: [Option<usize>; 4] = std::array::from_fn(|sort| {
+            let job_holders: [Option<usize>; 4] = std::array::from_fn(|sort| {
                 let ((first, second), most) = (owners[sort], passes.tests_each[sort]);
                 (most != Passes::ALL).then(|| {
                     *self
@@ -118,16 +122,18 @@ impl Candidates {
                         })
                 })
             });
-            // The other two quotas go by lists of partitions, and those can differ within a class.
-            *is_shut = [own[0], own[2]]
+            // Only the quotas of the user and the association can shut a whole class. The other two
+            // depend on the job's list of partitions, which can differ within a class.
+            *is_shut = [job_holders[0], job_holders[2]]
                 .into_iter()
                 .flatten()
                 .any(|holder| self.left[holder] == 0);
-            count = own
+            count = job_holders
                 .iter()
                 .flatten()
                 .fold(count, |count, &holder| count.min(self.left[holder]));
-            own.iter()
+            job_holders
+                .iter()
                 .flatten()
                 .for_each(|&holder| self.left[holder] -= count);
         }

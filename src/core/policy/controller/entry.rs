@@ -1,14 +1,16 @@
-//! A waiting job as the passes see it.
+//! An entry of the site's queue, which is a waiting job in one of its seats. The entry holds the
+//! job's sort key and the facts that the passes read most often.
 
 use crate::core::engine::{Handle, Job, JobId};
 use crate::core::policy::queue::Rank;
 use crate::core::workload::site::{Calendar, Class, Seat, Shape, Site};
 use crate::core::workload::time::Millis;
 
-/// The lowest goes first.
+/// The sort key of the queue. The lowest key goes first.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Key {
-    /// What no priority can lift a job past: preemption, a reservation, and its partition's tier.
+    /// The criteria that outrank any priority: the job's ability to preempt, whether it has a
+    /// reservation, and its partition's tier.
     standing: u32,
     rank: (u8, u64),
     submit: Millis,
@@ -17,13 +19,10 @@ pub struct Key {
 }
 
 impl Key {
-    /// Whether this is the key of the task so many after the `other`, in the same submission.
+    /// Whether this is the key of the task that comes `steps` after `other` in the same submission.
     pub fn follows(&self, other: &Self, steps: u32) -> bool {
-        (self.submit, self.number)
-            == (
-                other.submit,
-                (other.number.0, other.number.1.wrapping_add(steps)),
-            )
+        let expected_number = (other.number.0, other.number.1.wrapping_add(steps));
+        self.submit == other.submit && self.number == expected_number
     }
 
     /// The number of the task within its array, and its row.
@@ -40,7 +39,7 @@ impl Key {
     }
 }
 
-/// A job in one of its seats, with what the passes read of it.
+/// A waiting job in one of its seats. A job has one seat for each partition that it may use.
 #[derive(Debug, Clone, Copy)]
 pub struct Entry {
     pub key: Key,
@@ -52,22 +51,23 @@ pub struct Entry {
     /// Slurm's priority, under an order that has one.
     pub priority: u32,
     pub limit: Millis,
-    /// How long a plan takes it to run, unless estimates come from history.
+    /// The duration that a plan assumes for the job, unless estimates come from history.
     pub length: Millis,
     pub eligible: Millis,
-    /// Whether a main pass has already found it over a limit on jobs.
+    /// Whether a main pass has already found the job to be over a limit on the number of jobs.
     pub is_at_job_limit: bool,
-    /// When the grace time of the first jobs that it preempted ends.
+    /// When the grace time ends for the first jobs that this job preempted.
     pub grace_ends: Millis,
     pub has_started: bool,
-    /// Whether the job has several entries, and whether this is one after its first.
+    /// `has_siblings` says that the job has several entries, and `is_sibling` that this is not the
+    /// first of them.
     pub has_siblings: bool,
     pub is_sibling: bool,
-    /// What Slurm's priority is in this seat, beyond that in the first.
+    /// How much higher Slurm's priority is in this seat than in the job's first seat.
     pub lift: Option<i32>,
     /// How many more tasks wait in this entry.
     pub followers: u32,
-    /// The key under which `Bundles` keeps those tasks. It means nothing if there are none.
+    /// The key under which `Bundles` keeps the followers. It is meaningless if there are none.
     pub bundle: u32,
 }
 
@@ -116,7 +116,7 @@ impl Entry {
         (self.shape, self.class, self.limit, self.length)
     }
 
-    /// The same job, submitted anew. It keeps to the seat that it had.
+    /// The entry of the same job after it is requeued. The job keeps the seat in which it ran.
     pub fn requeued(self, now: Millis, eligible: Millis) -> Self {
         Self {
             key: Key {
@@ -165,5 +165,5 @@ impl Entry {
     }
 }
 
-/// Jobs with the same shape, class, limit and length can start at the same times.
+/// Jobs with the same shape, class, limit and length form a group, and can start at the same times.
 pub type GroupKey = (u32, u32, Millis, Millis);

@@ -1,4 +1,5 @@
-//! The nodes: which are up, what is free on each, and what runs there.
+//! The state of a site's nodes. It tracks which nodes are up, what is free on each, and which jobs
+//! run there.
 
 use rustc_hash::FxHashMap;
 
@@ -12,17 +13,17 @@ pub struct Running {
     pub entry: Entry,
     pub since: Millis,
     pub shares: Box<[Share]>,
-    /// When it is expected to end.
+    /// When the job is expected to end.
     until: Millis,
 }
 
-/// One job on one node.
+/// What one job holds on one node.
 #[derive(Debug, Clone, Copy)]
 pub struct Allocation {
     pub handle: Handle,
     pub class: u32,
     pub since: Millis,
-    /// When it is expected to end.
+    /// When the job is expected to end.
     pub until: Millis,
     pub amounts: Amounts,
 }
@@ -30,9 +31,9 @@ pub struct Allocation {
 #[derive(Clone)]
 pub struct Machines {
     pub free: Vec<Amounts>,
-    /// For each node, by their expected ends. A pool lists none.
+    /// For each node, its allocations in order of expected end. The list of a pool stays empty.
     pub allocations: Vec<Vec<Allocation>>,
-    /// For each node, a number that rises whenever its tenants change.
+    /// For each node, a version number that rises whenever its allocations change.
     pub editions: Vec<u64>,
     pub up: NodeSet,
     /// The nodes that have a free CPU.
@@ -40,11 +41,11 @@ pub struct Machines {
     pub running: FxHashMap<Handle, Running>,
     /// How many of the running jobs could be preempted.
     pub preemptable: usize,
-    /// For each node, the outages that it is in.
+    /// For each node, the number of outages that currently affect it.
     outages: Vec<i32>,
-    /// For each pool, the tokens that it lacks of its largest size.
+    /// For each pool, how many tokens it is below its largest size.
     missing: Vec<u32>,
-    /// How many of the calendar's changes have come.
+    /// How many of the calendar's changes have been applied.
     changes_seen: usize,
 }
 
@@ -67,7 +68,7 @@ impl Machines {
         }
     }
 
-    /// Takes in the calendar up to now, and says whether that held any change.
+    /// Applies the calendar's changes up to now. Returns whether there were any.
     pub fn follow(&mut self, site: &Site, calendar: &Calendar, now: Millis) -> bool {
         let before = self.changes_seen;
         for &(_, outage) in calendar.changes[before..]
@@ -90,8 +91,8 @@ impl Machines {
         self.changes_seen > before
     }
 
-    /// What a job can have of the node now. An idle pool takes any job, so that one which is wider
-    /// than the pool is at the time does not wait for ever.
+    /// The resources of the node that a job can use now. An idle pool offers its largest size, so
+    /// that a job which is wider than the pool's current size does not wait for ever.
     #[inline]
     pub fn usable(&self, site: &Site, node: usize) -> Amounts {
         let (free, missing) = (self.free[node], self.missing[node]);
@@ -121,16 +122,14 @@ impl Machines {
     ) {
         let until = since + expected;
         for &Share { node, amounts } in shares {
-            let (node, allocation) = (
-                node as usize,
-                Allocation {
-                    handle: entry.handle,
-                    class: entry.class,
-                    since,
-                    until,
-                    amounts,
-                },
-            );
+            let node = node as usize;
+            let allocation = Allocation {
+                handle: entry.handle,
+                class: entry.class,
+                since,
+                until,
+                amounts,
+            };
             self.free[node] = self.free[node] - amounts;
             self.open.set(node, self.usable(site, node).cpus > 0);
             if site.config.is_pooled {
@@ -168,8 +167,9 @@ impl Machines {
         Some(running)
     }
 
-    /// A job that has outrun a hopeful estimate is now expected to run until its limit, and one
-    /// that is past its limit until its partition's overtime is over.
+    /// Postpones the expected end of each job that has overrun it. A job within its limit is now
+    /// expected to run until that limit, and a job past its limit until the end of its partition's
+    /// overtime.
     pub fn extend_overruns(&mut self, site: &Site, now: Millis) {
         for running in self
             .running
@@ -190,16 +190,16 @@ impl Machines {
                 let allocations = &mut self.allocations[share.node as usize];
                 allocations
                     .iter_mut()
-                    .filter(|own| own.handle == running.entry.handle)
-                    .for_each(|own| own.until = running.until);
+                    .filter(|allocation| allocation.handle == running.entry.handle)
+                    .for_each(|allocation| allocation.until = running.until);
                 allocations.sort_by_key(|allocation| allocation.until);
                 self.editions[share.node as usize] += 1;
             }
         }
     }
 
-    /// The expected end that first leaves room on the node for a share of the part, with the `preemptable`
-    /// gone at once. [`Millis::MIN`] if it needs none.
+    /// The first expected end that leaves room on the node for a share of the part, assuming that
+    /// preemptable jobs are gone already. Returns [`Millis::MIN`] if no job has to end.
     #[inline]
     pub fn end_that_frees(
         &self,
@@ -221,7 +221,7 @@ impl Machines {
         end
     }
 
-    /// What would be free on the node without the tenants that are `gone`.
+    /// What would be free on the node without the allocations that `is_gone` accepts.
     #[inline]
     pub fn free_without(&self, node: usize, is_gone: impl Fn(&Allocation) -> bool) -> Amounts {
         self.allocations[node]

@@ -1,12 +1,13 @@
-//! The main pass: jobs start in order, and the first of a partition that cannot start stops the
-//! rest.
+//! Slurm's main scheduling pass. Jobs start in queue order, and the first job of a partition that
+//! cannot start blocks the rest of that partition. The same logic gives the reasons why jobs wait.
 
 use super::entry::Entry;
 use super::pass::{Fit, Pass};
 use crate::core::engine::{Ranked, Reason};
 use crate::core::workload::site::NodeSet;
 
-/// What the jobs at the front have closed to those behind them.
+/// The nodes, partitions and reservations that jobs at the front have blocked for the jobs behind
+/// them.
 struct Blocks {
     /// The nodes that are up, and in no blocked partition.
     available: NodeSet,
@@ -45,8 +46,9 @@ impl Pass<'_, '_> {
         }
     }
 
-    /// A job in a reservation blocks only that. Any other withdraws its partition's nodes from
-    /// every partition.
+    /// Blocks later jobs on behalf of a job that cannot start. A job in a reservation blocks only
+    /// that reservation. Any other job blocks its partition, whose nodes become unavailable to
+    /// every other partition too.
     fn block(&self, entry: &Entry, blocks: &mut Blocks) {
         match self.reservation(entry) {
             _ if !self.core.passes.blocks || !self.may_hold_nodes(entry) => {}
@@ -67,7 +69,7 @@ impl Pass<'_, '_> {
         }
     }
 
-    /// What becomes of a job whose partition is not blocked.
+    /// Decides what happens to a job whose partition is not blocked.
     fn turn(&mut self, entry: &Entry, blocks: &Blocks) -> Turn {
         let (site, now, shape) = (self.site, self.now, entry.shape(self.site));
         if self
@@ -80,12 +82,13 @@ impl Pass<'_, '_> {
         if nodes.intersection_count(&blocks.available) < shape.parts[0].nodes as usize {
             return Turn::Block(Reason::RESOURCES);
         }
-        let limit = match self
-            .limit_on(entry)
-            .map_or_else(|| self.fit(entry, &blocks.available), Fit::Capped)
-        {
+        let fit = match self.limit_on(entry) {
+            Some(limit) => Fit::Limited(limit),
+            None => self.fit(entry, &blocks.available),
+        };
+        let limit = match fit {
             Fit::Yes => return Turn::Start,
-            Fit::Capped(limit) => limit,
+            Fit::Limited(limit) => limit,
             Fit::No if self.core.passes.blocks && self.is_shut_out(entry, blocks) => {
                 return Turn::Skip(Reason::NODES_NOT_AVAILABLE);
             }
@@ -100,7 +103,7 @@ impl Pass<'_, '_> {
         }
     }
 
-    /// Whether the job could not start now even if no other ran.
+    /// Whether the job could not start now even if no other job were running.
     fn is_shut_out(&mut self, entry: &Entry, blocks: &Blocks) -> bool {
         if self.core.reserved_out.holds(entry, self.now) {
             return true;
@@ -122,24 +125,24 @@ impl Pass<'_, '_> {
         !fits
     }
 
-    /// Looks at the first `depth` jobs.
-    pub fn hold_main(&mut self, depth: usize) {
+    /// Runs a main pass over the first `depth` jobs.
+    pub fn run_main(&mut self, depth: usize) {
         if self.core.waiting.line.is_empty() || self.is_all_held() {
             return;
         }
         let (site, mut blocks) = (self.site, self.no_blocks());
-        // For each partition: the jobs and the entries that the pass has been through.
+        // For each partition, the numbers of jobs and of entries that the pass has gone through.
         let mut seen = vec![(0, 0); blocks.partitions.len()];
-        // Slurm leaves heterogeneous jobs to its backfill pass, and stops their partitions for
+        // Slurm leaves heterogeneous jobs to its backfill pass, and blocks their partitions for
         // them.
         let takes_all_shapes = self.core.passes.backfill_interval.is_none();
         let mut has_room = self.has_room(&blocks.available);
-        // The entries further on that are in a blocked partition. Once those are all, the pass is
-        // over.
+        // `blocked_ahead` counts the remaining entries that are in a blocked partition. The pass
+        // ends once that is all of them.
         let (length, mut blocked_ahead) = (self.core.waiting.line.len(), 0);
-        let (mut at, mut looks, mut failures) = (0, depth, 0);
+        let (mut at, mut depth_left, mut failures) = (0, depth, 0);
         while blocked_ahead < length - at
-            && looks > 0
+            && depth_left > 0
             && has_room
             && !self.ranking_context.has_failed()
         {
@@ -160,7 +163,7 @@ impl Pass<'_, '_> {
                 || is_throttled
                 || self.runs_elsewhere(&entry)
             {
-                // It has no turn.
+                // The job is skipped.
             } else if !takes_all_shapes && entry.shape(site).parts.len() > 1 {
                 if self.limit_on(&entry).is_none() {
                     self.block(&entry, &mut blocks);
@@ -171,7 +174,8 @@ impl Pass<'_, '_> {
                     self.core.waiting.line[at].is_at_job_limit =
                         self.core.usage.is_at_job_limit(site, &entry);
                     self.block(&entry, &mut blocks);
-                    // A job in a reservation passes a blocked partition.
+                    // A job in a reservation can start in a blocked partition, so the count is only
+                    // kept if there are no reservations.
                     if blocks.partitions[partition] && !self.core.calendar.has_reservations() {
                         blocked_ahead +=
                             self.core.waiting.in_partition[partition] - *entries_seen - 1;
@@ -179,7 +183,7 @@ impl Pass<'_, '_> {
                 }
                 has_room = self.has_room(&blocks.available) && !self.is_all_held();
             }
-            // The followers of a job that has not started would fare as it did.
+            // If the job did not start, its followers would not start either.
             let jobs = if has_started {
                 1
             } else {
@@ -188,17 +192,16 @@ impl Pass<'_, '_> {
             let entries = usize::from(!has_started || entry.followers == 0);
             (*jobs_seen, *entries_seen, at) =
                 (*jobs_seen + jobs, *entries_seen + entries, at + entries);
-            looks = looks.saturating_sub(if is_throttled { 0 } else { jobs });
+            depth_left = depth_left.saturating_sub(if is_throttled { 0 } else { jobs });
         }
         self.close();
     }
 
-    /// The whole queue in order, each job with what a main pass would say of it now.
+    /// The whole queue in order, with the reason that a main pass would give for each job now.
     pub fn reasons(&mut self) -> Vec<Ranked> {
         let mut blocks = self.no_blocks();
-        let mut queue: Vec<_> = self
-            .started
-            .iter()
+        let started = self.started.iter();
+        let mut queue: Vec<_> = started
             .map(|&(key, handle)| {
                 (
                     key,
@@ -210,13 +213,13 @@ impl Pass<'_, '_> {
             })
             .collect();
         for entry in Vec::from_iter(self.core.waiting.in_line()) {
-            let reason = match self.is_blocked(&entry, &blocks)
-                || self.core.usage.is_throttled(self.site, &entry)
-            {
+            let has_no_turn =
+                self.is_blocked(&entry, &blocks) || self.core.usage.is_throttled(self.site, &entry);
+            let reason = match has_no_turn {
                 true => self.limit_on(&entry).unwrap_or(Reason::PRIORITY),
                 false => match self.turn(&entry, &blocks) {
-                    // It would fit, but no pass has come to it, or the plan keeps the nodes for
-                    // another job.
+                    // The job would fit, but no pass has reached it, or the plan keeps the nodes
+                    // for another job.
                     Turn::Start => Reason::PRIORITY,
                     Turn::Skip(reason) => reason,
                     Turn::Block(reason) => {
@@ -235,11 +238,13 @@ impl Pass<'_, '_> {
         }
         self.close();
         queue.sort_by_key(|&(key, _)| key);
-        // A job with several entries is listed once, with the reason of the first in line.
-        let mut told = rustc_hash::FxHashSet::default();
-        queue.retain(|(_, ranked)| self.site.other_seats.len() == 1 || told.insert(ranked.handle));
+        // A job with several entries is listed once, with the reason of its first entry in line.
+        let mut listed = rustc_hash::FxHashSet::default();
+        queue
+            .retain(|(_, ranked)| self.site.other_seats.len() == 1 || listed.insert(ranked.handle));
         let requeued = self.core.waiting.outside.iter().map(|entry| entry.handle);
-        // Those that were preempted just now still run in the state that the listener sees.
+        // Jobs that were preempted just now are left out, because they still run in the state that
+        // the sink sees.
         let requeued = requeued.filter(|&handle| {
             self.ranking_context
                 .state

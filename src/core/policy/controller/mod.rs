@@ -1,6 +1,14 @@
-//! The scheduler of a site: Slurm's main pass and its backfill pass, over nodes.
-//!
+//! The scheduler of a site, which simulates Slurm's main and backfill passes on individual nodes.
 //! The textbook admission rules are the same two passes with other parameters.
+//!
+//! - The queue is in `waiting`, as one `entry` for each job and seat, with identical array tasks
+//!   merged by `bundles`.
+//! - `machines` and `usage` track the nodes and the limit counters, and `timers` says when each
+//!   pass is due.
+//! - `main_pass` and `backfill` are the passes. They share `pass`, which uses `placement`,
+//!   `preemption` and `reserved_out`.
+//! - The backfill pass picks jobs with `candidates`, finds their start times with `search`, and
+//!   keeps its reservations in `plan` or `pools`.
 
 mod backfill;
 mod bundles;
@@ -27,7 +35,7 @@ use self::pass::Pass;
 use self::placement::Placer;
 use self::plan::Plan;
 use self::pools::PoolPlan;
-use self::preemption::Doomed;
+use self::preemption::PendingEviction;
 use self::reserved_out::ReservedOut;
 use self::search::Searches;
 use self::timers::Timers;
@@ -54,34 +62,37 @@ pub struct Controller<J = OwnedPolicyParts> {
     core: Core,
 }
 
-/// All but the judges, so that this code is compiled once.
+/// Everything except the policy parts. It is not generic, so its code is compiled only once.
 #[derive(Clone)]
 struct Core {
     passes: Passes,
     calendar: Arc<Calendar>,
     durations: Durations,
     guard: Option<(Guard, PeakBacklog)>,
-    /// Whether scores only compare within one ranking, so that each pass needs a new one.
+    /// Whether scores are only comparable within one ranking, so that each pass must rank the whole
+    /// queue again.
     is_order_volatile: bool,
 
-    /// Under Slurm's priority: what each partition adds to it.
+    /// Under the `multifactor` order, the points that each partition adds to a job's priority.
     partition_points: Option<Arc<[f64]>>,
     waiting: Waiting,
     machines: Machines,
     usage: Usage,
     timers: Timers,
-    doomed: Vec<Doomed>,
+    evictions: Vec<PendingEviction>,
     reserved_out: ReservedOut,
     plan: Plan,
-    /// One for each node, if those are pools.
+    /// If the site's nodes are pools, one plan for each of them.
     pools: Vec<PoolPlan>,
     searches: Searches,
     placer: Placer,
     effort: u64,
-    /// If it is set, every pass looks at every job afresh. A test compares the shortcuts with that.
+    /// Disables the shortcuts, so that every pass examines every job. A test compares the results
+    /// with and without them.
     is_plain: bool,
 }
 
+/// The settings with which the two passes implement an admission rule.
 fn passes_of(admission: Admission, configured: &Passes) -> Passes {
     let planning = Passes {
         main_interval: None,
@@ -107,7 +118,7 @@ fn passes_of(admission: Admission, configured: &Passes) -> Passes {
 }
 
 impl<J: PolicyParts> Controller<J> {
-    /// `policy_parts` stand in for the policy's own order and limits.
+    /// `policy_parts` are used in place of the policy's order and limits.
     pub fn new(
         policy: &Policy,
         admission: Admission,
@@ -122,7 +133,7 @@ impl<J: PolicyParts> Controller<J> {
         let period = match &policy.order {
             OrderKind::Multifactor(settings, _) => settings.weights.period.0,
             _ => {
-                // No other order has priorities to set against this.
+                // No other order has priorities that could be compared with this threshold.
                 passes.least_priority_to_reserve = 0;
                 site.config.terms.period
             }
@@ -147,21 +158,21 @@ impl<J: PolicyParts> Controller<J> {
                     site.config
                         .partitions
                         .iter()
-                        .map(|own| {
+                        .map(|partition| {
                             f64::from(settings.weights.partition)
-                                * settings.partition_factor_and_tier(&own.name).0
+                                * settings.partition_factor_and_tier(&partition.name).0
                         })
                         .collect(),
                 ),
                 _ => None,
             },
-            // A limit that blocks does so once for each job, and estimates from history differ
-            // between tasks.
+            // Array tasks are not bundled if limits block, because a limit blocks once for each
+            // job. Nor are they bundled with estimates from history, which differ between tasks.
             waiting: Waiting::new(&site, !passes.limits_block && policy.history.is_none()),
             machines: Machines::new(&site),
             usage: Usage::default(),
             timers: Timers::new(&passes, period),
-            doomed: Vec::new(),
+            evictions: Vec::new(),
             reserved_out: ReservedOut::default(),
             plan: Plan::new(&site),
             searches: Searches::default(),
@@ -177,7 +188,7 @@ impl<J: PolicyParts> Controller<J> {
         }
     }
 
-    /// Starts the guard from the backlog of earlier jobs.
+    /// Initialises the guard with the peak backlog of earlier jobs.
     pub(super) fn recall(&mut self, backlog: PeakBacklog) {
         self.core
             .guard
@@ -195,8 +206,8 @@ impl<J: PolicyParts> Controller<J> {
         self.core.timers.slow_down(step);
     }
 
-    /// The jobs that its passes have looked at: a measure of the work done that is the same on any
-    /// machine.
+    /// A machine-independent measure of the work done, based on how many jobs the passes have
+    /// examined.
     pub fn effort(&self) -> u64 {
         self.core.effort
     }
@@ -210,10 +221,8 @@ impl<J: PolicyParts> Successor for Controller<J> {
         state: &State,
         out: &mut dyn Sink,
     ) -> Result<bool> {
-        let (mut ranking_context, job) = (
-            ranking_context(&mut self.policy_parts, state),
-            state.job(handle),
-        );
+        let mut ranking_context = ranking_context(&mut self.policy_parts, state);
+        let job = state.job(handle);
         let (site, core) = (&*self.site, &mut self.core);
         let is_kept = if let Some(since) = job.started {
             let entry = core
@@ -227,14 +236,12 @@ impl<J: PolicyParts> Successor for Controller<J> {
             core.enqueue(handle, site, &mut ranking_context)?
         };
         if !is_kept {
-            ranking_context.observe(
-                if job.started.is_some() {
-                    Event::Yielded
-                } else {
-                    Event::Withdrawn
-                },
-                job,
-            );
+            let event = if job.started.is_some() {
+                Event::Yielded
+            } else {
+                Event::Withdrawn
+            };
+            ranking_context.observe(event, job);
         }
         core.timers.note_event(&state.cluster);
         ranking_context.outcome().map(|()| is_kept)
@@ -243,11 +250,8 @@ impl<J: PolicyParts> Successor for Controller<J> {
 
 impl<J: PolicyParts> Scheduler for Controller<J> {
     fn submitted(&mut self, handle: Handle, state: &State) -> Result<bool> {
-        let (mut ranking_context, job, site) = (
-            ranking_context(&mut self.policy_parts, state),
-            state.job(handle),
-            &*self.site,
-        );
+        let mut ranking_context = ranking_context(&mut self.policy_parts, state);
+        let (job, site) = (state.job(handle), &*self.site);
         if !self.core.enqueue(handle, site, &mut ranking_context)? {
             return Ok(false);
         }
@@ -264,12 +268,8 @@ impl<J: PolicyParts> Scheduler for Controller<J> {
         state: &State,
         out: &mut dyn Sink,
     ) -> Result<bool> {
-        let (mut ranking_context, job, site, core) = (
-            ranking_context(&mut self.policy_parts, state),
-            state.job(handle),
-            &*self.site,
-            &mut self.core,
-        );
+        let mut ranking_context = ranking_context(&mut self.policy_parts, state);
+        let (job, site, core) = (state.job(handle), &*self.site, &mut self.core);
         let entry = Entry::new(handle, job, site);
         let is_placed = core.place_running(&entry, nodes, site);
         if is_placed {
@@ -280,7 +280,7 @@ impl<J: PolicyParts> Scheduler for Controller<J> {
         ranking_context.outcome().map(|()| is_placed)
     }
 
-    /// The pass that preempted it has already put it back.
+    /// Does nothing, because the pass that preempted the job has already requeued it.
     fn paused(&mut self, _: Handle, _: &State) {}
 
     fn finished(&mut self, handle: Handle, state: &State) -> Result<()> {
@@ -292,10 +292,8 @@ impl<J: PolicyParts> Scheduler for Controller<J> {
     }
 
     fn withdrawn(&mut self, handle: Handle, state: &State) -> Result<()> {
-        let (mut ranking_context, job) = (
-            ranking_context(&mut self.policy_parts, state),
-            state.job(handle),
-        );
+        let mut ranking_context = ranking_context(&mut self.policy_parts, state);
+        let job = state.job(handle);
         self.core
             .waiting
             .withdraw(job.id, self.site.job(&job.request).array);
@@ -332,40 +330,40 @@ impl Core {
             self.timers.note_event(cluster);
         }
         let mut pass = Pass::new(site, self, ranking_context, decisions, out);
-        pass.evict_the_doomed();
+        pass.evict_due_victims();
         pass.core.rank(site, pass.ranking_context);
         let queue_length = pass.core.waiting.len();
         let wants_reasons = queue_length > 0 && pass.out.wants_reasons(cluster.now, queue_length);
 
-        // 2. Hold the passes that are due.
+        // 2. Run the passes that are due.
         if let Some(depth) = pass.core.timers.take_main(cluster.now) {
-            pass.hold_main(depth);
+            pass.run_main(depth);
         }
         if pass.core.timers.take_backfill(cluster.now) {
-            pass.hold_backfill();
+            pass.run_backfill();
         }
 
-        // 3. Tell whoever listens why the other jobs still wait.
+        // 3. If the sink asked for reasons, tell it why the other jobs still wait.
         if wants_reasons {
             let queue = pass.reasons();
             pass.out.round(&queue, state);
         }
-        let dooms = self.doomed.iter().map(|doomed| doomed.at);
+        let eviction_times = self.evictions.iter().map(|pending| pending.at);
         let changes = [
             self.waiting.next_eligible(),
             self.machines.next_change(&self.calendar),
         ];
         match self.waiting.len() {
-            0 => dooms.min().map(Alarm::At),
-            _ => Some(
-                self.timers
-                    .alarm(cluster, changes.into_iter().flatten().chain(dooms).min()),
-            ),
+            0 => eviction_times.min().map(Alarm::At),
+            _ => {
+                let next_change = changes.into_iter().flatten().chain(eviction_times).min();
+                Some(self.timers.alarm(cluster, next_change))
+            }
         }
     }
 
-    /// As in Slurm, a job is scored when it becomes eligible, and the whole queue once in each
-    /// period.
+    /// Brings the order of the queue up to date. As in Slurm, a job is scored when it becomes
+    /// eligible, and the whole queue is scored once in each period.
     fn rank(&mut self, site: &Site, ranking_context: &mut RankingContext) {
         let (state, cluster) = (ranking_context.state, &ranking_context.state.cluster);
         let has_newcomers = self.waiting.prepare(site, cluster.now);
@@ -404,7 +402,7 @@ impl Core {
             .rank(ranks_all, site, &self.calendar, ranking_context) as u64;
     }
 
-    /// One for each of the job's seats.
+    /// Creates one entry for each of the job's seats.
     fn entries(&self, handle: Handle, job: &Job, site: &Site) -> Vec<Entry> {
         let first = Entry::new(handle, job, site);
         let points = |entry: &Entry| {
@@ -426,14 +424,15 @@ impl Core {
                 Entry {
                     lift: points(&entry)
                         .zip(points(&first))
-                        .map(|(own, first)| (own - first).round() as i32),
+                        .map(|(in_seat, first)| (in_seat - first).round() as i32),
                     ..entry
                 }
             });
         [first].into_iter().chain(others).collect()
     }
 
-    /// Queues the job in each seat in which it could ever start, and says whether there is one.
+    /// Queues the job in each seat in which it could ever start. Returns whether there is such a
+    /// seat.
     fn enqueue(
         &mut self,
         handle: Handle,
@@ -446,7 +445,8 @@ impl Core {
             site.longest_limit(entry.seat())
                 .is_none_or(|most| job.request.limit <= most)
         };
-        // If no seat allows its time limit, the job keeps the first, where the record shows that it ran.
+        // If no seat allows the job's time limit, it keeps the first seat, where the record shows
+        // that it ran.
         if entries.len() > 1 {
             if entries.iter().any(allows_limit) {
                 entries.retain(allows_limit);
@@ -481,12 +481,12 @@ impl Core {
             && !Usage::never_admits(site, entry))
     }
 
-    /// Finds shares for a job that already runs on these nodes.
+    /// Finds shares for a job that is already running on these nodes.
     fn place_running(&mut self, entry: &Entry, nodes: &[u32], site: &Site) -> bool {
         let mut recorded = NodeSet::with_capacity(site.config.nodes.len());
         recorded.extend(nodes.iter().map(|&node| node as usize));
-        // The record does not say how its CPUs were split, so the jobs before it may have taken its
-        // place.
+        // The record does not say how jobs were split over their nodes, so earlier jobs may have
+        // been given this job's place. In that case any open nodes are used.
         [&recorded, &self.machines.open].into_iter().any(|nodes| {
             self.placer.place(
                 site,
@@ -541,7 +541,7 @@ impl Core {
         }
         self.usage
             .count(site, &running.entry, &running.shares, running.since, -1);
-        self.doomed.retain(|doomed| doomed.victim != handle);
+        self.evictions.retain(|pending| pending.victim != handle);
         Some(running.entry)
     }
 }

@@ -1,4 +1,5 @@
-//! What both passes do with a job: test its limits, find it nodes, and start it.
+//! The steps that the main pass and the backfill pass share: checking a job's limits, finding nodes
+//! for it and starting it.
 
 use rustc_hash::FxHashMap;
 
@@ -9,7 +10,7 @@ use crate::core::policy::queue::RankingContext;
 use crate::core::workload::site::{NodeSet, Preemption, Site};
 use crate::core::workload::time::{MINUTE, Millis};
 
-/// One instant's work.
+/// The working state of the passes at one instant.
 pub struct Pass<'p, 'j> {
     pub site: &'p Site,
     pub core: &'p mut Core,
@@ -18,28 +19,28 @@ pub struct Pass<'p, 'j> {
     pub out: &'p mut dyn Sink,
     pub now: Millis,
     pub started: Vec<(Key, Handle)>,
-    /// Where in the line the pass in progress has started jobs.
+    /// The positions in the line of the entries that the current pass has started.
     taken: Vec<usize>,
-    /// The jobs that must go for the last [`Self::fit`] to hold.
+    /// The jobs that must be preempted for the result of the last [`Self::fit`] to be usable.
     pub victims: Vec<Handle>,
-    /// For each kind of job, the shortest limit and length with which it has not fitted. Within a
-    /// pass, room only shrinks.
+    /// For each kind of job, a limit and a length with which such a job has failed to fit. Room
+    /// only shrinks within a pass, so no longer job of that kind can fit.
     misfits: FxHashMap<Kind, (Millis, Millis)>,
     pub nodes: NodeSet,
 }
 
-/// Jobs of one kind have the same nodes to choose from: their shape, and the QOS by which they may
-/// preempt.
+/// A shape, and the QOS by which the job may preempt. Jobs of one kind have the same nodes to
+/// choose from.
 pub type Kind = (u32, Option<usize>);
 
 /// Whether a job can have nodes now.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Fit {
-    /// The placer has its shares.
+    /// The job fits, and the placer holds its shares.
     Yes,
     No,
-    /// Not within a cap on nodes.
-    Capped(Reason),
+    /// The job cannot be placed within a TRES limit, such as one on the number of nodes.
+    Limited(Reason),
 }
 
 impl<'p, 'j> Pass<'p, 'j> {
@@ -91,9 +92,9 @@ impl<'p, 'j> Pass<'p, 'j> {
             && classes.all(|entry| usage.is_at_job_limit(self.site, entry))
     }
 
-    /// Whether no job in line could start on these nodes now, so that the pass can end. It takes
-    /// one look at each group. So it only looks once the pass has had more `failures` than there
-    /// are groups, and then counts those anew.
+    /// Whether no job in line could start on these nodes now, so that the pass can end. The test
+    /// examines one job of each group. To keep it cheap, it only runs once `failures` exceeds the
+    /// number of groups, and it then resets that count.
     pub fn is_nothing_left(&mut self, failures: &mut usize, within: &NodeSet) -> bool {
         // Estimates from history differ within a group.
         if *failures <= self.core.waiting.groups.len()
@@ -118,7 +119,7 @@ impl<'p, 'j> Pass<'p, 'j> {
         are_all_stuck
     }
 
-    /// The limit that holds the job back, wherever it would run.
+    /// The limit that holds the job back on any nodes, if there is one.
     #[inline]
     pub fn limit_on(&self, entry: &Entry) -> Option<Reason> {
         let of_site = self
@@ -127,11 +128,11 @@ impl<'p, 'j> Pass<'p, 'j> {
             .exceeded(self.site, entry, self.now)
             .map(|counter| Reason::Slurm(counter.reason));
         of_site.or_else(|| {
-            self.ranking_context.has_limit().then(|| {
-                self.ranking_context
-                    .check_limit(self.ranking_context.state.job(entry.handle))
-                    .err()
-            })?
+            let context = &*self.ranking_context;
+            if !context.has_limit() {
+                return None;
+            }
+            context.check_limit(context.state.job(entry.handle)).err()
         })
     }
 
@@ -144,7 +145,7 @@ impl<'p, 'j> Pass<'p, 'j> {
         )
     }
 
-    /// How long a plan takes the job to run.
+    /// The duration that a plan assumes for the job.
     #[inline]
     pub fn length(&self, entry: &Entry) -> Millis {
         match self.core.durations.0 {
@@ -168,8 +169,8 @@ impl<'p, 'j> Pass<'p, 'j> {
         entry.has_siblings && self.core.machines.running.contains_key(&entry.handle)
     }
 
-    /// Whether a job that needs no more has already failed to fit in this pass, or waits for a
-    /// reservation to end.
+    /// Whether the job is known not to fit. That is so if a job that needs no more has already
+    /// failed to fit in this pass, or if the job must wait for a reservation to end.
     #[inline]
     pub fn is_hopeless(&self, entry: &Entry) -> bool {
         let is_known = |&(limit, length): &(Millis, Millis)| {
@@ -179,8 +180,8 @@ impl<'p, 'j> Pass<'p, 'j> {
             || self.core.reserved_out.holds(entry, self.now)
     }
 
-    /// Looks for nodes among those `within` that neither a reservation nor the plan keeps from the
-    /// job.
+    /// Looks for a placement on the nodes in `within`, using only nodes that neither a reservation
+    /// nor the plan keeps from the job.
     pub fn fit(&mut self, entry: &Entry, within: &NodeSet) -> Fit {
         let (site, now, length) = (self.site, self.now, self.length(entry));
         let (shape, may_preempt) = (entry.shape(site), self.may_preempt(entry));
@@ -210,14 +211,9 @@ impl<'p, 'j> Pass<'p, 'j> {
                         && calendar.earliest(node, shape.reservation, now, entry.limit) == now
                 }
             };
-            if placer.place(
-                site,
-                shape,
-                &self.nodes,
-                |node| machines.usable(site, node),
-                may_have,
-            ) || (may_preempt && self.find_victims(entry, length))
-            {
+            let usable = |node| machines.usable(site, node);
+            let is_placed = placer.place(site, shape, &self.nodes, usable, may_have);
+            if is_placed || (may_preempt && self.find_victims(entry, length)) {
                 return Fit::Yes;
             }
             if counter.is_none() && shape.parts.len() == 1 && !self.core.is_plain {
@@ -225,12 +221,12 @@ impl<'p, 'j> Pass<'p, 'j> {
             }
         }
         counter.map_or(Fit::No, |counter| {
-            Fit::Capped(Reason::Slurm(counter.reason))
+            Fit::Limited(Reason::Slurm(counter.reason))
         })
     }
 
-    /// Starts the job at this position as [`Self::fit`] has just found. False if its victims still
-    /// have time to end.
+    /// Starts the job at this position on the placement that [`Self::fit`] has just found. Returns
+    /// false if its victims are still in their grace time.
     pub fn start(&mut self, at: usize) -> bool {
         let entry = self.core.waiting.line[at];
         if !self.victims.is_empty() {
@@ -267,7 +263,8 @@ impl<'p, 'j> Pass<'p, 'j> {
         self.misfits.clear();
     }
 
-    /// A job that is too young or too low may start, but it neither blocks nor reserves.
+    /// Whether the job is old enough, and its priority high enough, to block other jobs or get a
+    /// reservation. A job that is not may still start.
     pub fn may_hold_nodes(&self, entry: &Entry) -> bool {
         let passes = &self.core.passes;
         self.now - entry.eligible >= passes.least_age_to_reserve

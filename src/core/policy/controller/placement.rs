@@ -1,4 +1,5 @@
-//! Which nodes a job gets, as Slurm's `cons_tres` chooses them.
+//! Chooses the nodes that a job gets and splits the job over them, following Slurm's `cons_tres`
+//! plugin. Both passes place jobs through the `Placer`.
 
 use std::cmp::Reverse;
 
@@ -23,7 +24,8 @@ pub struct Placer {
 }
 
 impl Placer {
-    /// Finds shares for a job on the nodes `within`. Only nodes that it `may_have` count.
+    /// Finds shares for a job on those nodes in `within` that `may_have` accepts. Returns whether
+    /// the job fits.
     #[inline]
     pub fn place(
         &mut self,
@@ -35,14 +37,13 @@ impl Placer {
     ) -> bool {
         self.shares.clear();
         shape.parts.iter().all(|part| {
-            self.gather(site, part, Some(within), usize::MAX, &free, &may_have) && {
-                self.choose(
-                    part,
-                    site.config.partitions[part.partition].prefers_least_loaded,
-                );
-                self.split(site, part, &free);
-                true
+            if !self.gather(site, part, Some(within), usize::MAX, &free, &may_have) {
+                return false;
             }
+            let partition = &site.config.partitions[part.partition];
+            self.choose(part, partition.prefers_least_loaded);
+            self.split(site, part, &free);
+            true
         })
     }
 
@@ -57,7 +58,8 @@ impl Placer {
         let size = |node: usize| site.config.nodes[node].size;
         self.shares.clear();
         match &shape.parts[..] {
-            // The first few nodes nearly always do.
+            // The first few suitable nodes are nearly always enough, so try those before gathering
+            // all.
             [part] => {
                 self.gather(site, part, within, part.nodes as usize, &size, &may_have)
                     || (self.candidates.len() == part.nodes as usize
@@ -73,8 +75,8 @@ impl Placer {
         }
     }
 
-    /// Lists at most `most` nodes that can take a share, and says whether they can take all of the
-    /// part.
+    /// Lists up to `most` nodes that can take a share of the part. Returns whether they can take
+    /// the whole part.
     #[inline]
     fn gather(
         &mut self,
@@ -95,10 +97,8 @@ impl Placer {
                 .shares
                 .iter()
                 .filter(|share| share.node as usize == node);
-            let (free, facts) = (
-                taken.fold(free(node), |free, share| free - share.amounts),
-                &site.config.nodes[node],
-            );
+            let free = taken.fold(free(node), |free, share| free - share.amounts);
+            let facts = &site.config.nodes[node];
             if part.suits(free, facts) && may_have(node) {
                 self.candidates.push(Candidate {
                     node: node as u32,
@@ -138,8 +138,8 @@ impl Placer {
             if room_of(&self.chosen) >= part.cpus.into() {
                 return;
             }
-            // The nodes fall short of the CPUs, so those with the least room are dropped, as far as
-            // they can be spared.
+            // The chosen nodes have too few CPUs. Drop the candidates with the least room, as far
+            // as they can be spared, and try again.
             let least = self.candidates.iter().map(|candidate| candidate.room).min();
             let mut spare = self.candidates.len() - wanted;
             self.candidates.retain(|candidate| {
@@ -150,8 +150,9 @@ impl Placer {
         }
     }
 
-    /// A run is neighbours of one weight. The lightest go first: the tightest that holds the rest,
-    /// or else the largest.
+    /// Chooses nodes by runs, where a run is a sequence of adjacent nodes with the same weight.
+    /// Runs with the lowest weight go first. Among those, the choice is the tightest run that holds
+    /// the rest of the part, or else the largest run.
     fn choose_by_runs(&mut self, part: &Part) {
         let runs = self
             .candidates
@@ -200,10 +201,10 @@ impl Placer {
         self.chosen.sort_by_key(|candidate| candidate.room);
         let (mut cpus, mut gpus) = (part.cpus, part.gpus);
         for (candidate, nodes_left) in self.chosen.iter().zip((1..=part.nodes).rev()) {
-            let own = (cpus / nodes_left).min(candidate.room);
+            let node_cpus = (cpus / nodes_left).min(candidate.room);
             let mut amounts = Amounts {
-                cpus: own,
-                memory: part.memory_for(own),
+                cpus: node_cpus,
+                memory: part.memory_for(node_cpus),
                 gpus: gpus / nodes_left,
                 ..Amounts::default()
             };

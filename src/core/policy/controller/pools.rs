@@ -1,5 +1,5 @@
-//! The plan of a site whose nodes are pools. A reservation holds only the tokens that its job
-//! needs, as on a plain pool, where on real nodes it holds whole nodes.
+//! The backfill plan of a site whose nodes are pools. As on a plain pool, a reservation here holds
+//! only the tokens that its job needs. A reservation on real nodes holds whole nodes.
 
 use crate::core::engine::{Handle, Job, State};
 use crate::core::policy::admission::Profile;
@@ -14,7 +14,8 @@ pub struct PoolPlan {
     profile: Profile,
     /// Set from the first reservation of a pass until its end.
     is_laid_out: bool,
-    /// The jobs that have started since. The profile has their ends, so `ends` must not yet.
+    /// The jobs that have started since the profile was laid out. The profile already has their
+    /// ends, so they are only added to `ends` after the pass.
     started: Vec<Handle>,
 }
 
@@ -49,7 +50,8 @@ impl PoolPlan {
         !self.is_laid_out || self.profile.fits_now(tokens, length)
     }
 
-    /// `free` are the tokens that are free now.
+    /// Reserves the earliest period that has room for a job. `free` is the number of tokens that
+    /// are free now.
     pub fn reserve(&mut self, tokens: u32, length: Millis, free: u32, state: &State) {
         if !std::mem::replace(&mut self.is_laid_out, true) {
             self.ends.extend_overruns(state);

@@ -1,4 +1,5 @@
-//! A job that cannot be placed removes running jobs that rank below it.
+//! Preemption on a site. A job that cannot be placed may remove running jobs that rank below it.
+//! Those victims get their grace time, and are then requeued or cancelled.
 
 use super::Core;
 use super::entry::Entry;
@@ -9,12 +10,12 @@ use crate::core::policy::ranker::Event;
 use crate::core::workload::site::{Amounts, Site};
 use crate::core::workload::time::{Millis, SECOND};
 
-/// Slurm holds a requeued job until its credential has run out.
+/// Slurm holds a requeued job until its credential has expired.
 const REQUEUE_DELAY: Millis = 121 * SECOND;
 
-/// A job in its grace time.
+/// A victim that is in its grace time, and will be evicted at the time `at`.
 #[derive(Debug, Clone, Copy)]
-pub struct Doomed {
+pub struct PendingEviction {
     pub victim: Handle,
     pub at: Millis,
     claimant: JobId,
@@ -34,8 +35,8 @@ impl Pass<'_, '_> {
         self.core.machines.preemptable > 0 && entry.class(self.site).may_preempt
     }
 
-    /// Takes victims in order until the job fits on `self.nodes`, and spares those that are not on
-    /// the nodes chosen.
+    /// Adds victims in order until the job fits on `self.nodes`, and then spares those that are not
+    /// on the chosen nodes. Returns whether the job fits.
     pub fn find_victims(&mut self, entry: &Entry, length: Millis) -> bool {
         let (site, now, shape) = (self.site, self.now, entry.shape(self.site));
         let Core {
@@ -43,7 +44,7 @@ impl Pass<'_, '_> {
             placer,
             calendar,
             plan,
-            doomed,
+            evictions,
             ..
         } = &mut *self.core;
         let may_have = |&node: &usize| {
@@ -59,12 +60,11 @@ impl Pass<'_, '_> {
             .ones()
             .flat_map(|node| &machines.allocations[node]);
         let order = |allocation: &Allocation| {
-            let (running, is_spared) = (
-                &machines.running[&allocation.handle],
-                doomed
-                    .iter()
-                    .all(|doomed| doomed.victim != allocation.handle),
-            );
+            let running = &machines.running[&allocation.handle];
+            // Jobs that are already in their grace time are taken first.
+            let is_spared = evictions
+                .iter()
+                .all(|pending| pending.victim != allocation.handle);
             (
                 is_spared,
                 site.victim_rank(running.entry.class(site)),
@@ -93,16 +93,17 @@ impl Pass<'_, '_> {
         if preemptable.is_empty() || !fits_without(preemptable.len()) {
             return false;
         }
-        // More victims never hurt, so the fewest that do can be found by halving.
+        // More victims never hurt, so a binary search finds the smallest number that is enough.
         let (mut too_few, mut enough) = (0, preemptable.len());
         while enough - too_few > 1 {
             let middle = (too_few + enough) / 2;
-            *(if fits_without(middle) {
-                &mut enough
+            if fits_without(middle) {
+                enough = middle;
             } else {
-                &mut too_few
-            }) = middle;
+                too_few = middle;
+            }
         }
+        // Place the job once more, so that the placer holds the shares for this number of victims.
         fits_without(enough);
         self.nodes.clear();
         self.nodes
@@ -122,15 +123,15 @@ impl Pass<'_, '_> {
         true
     }
 
-    /// Removes the victims of the job at this position, or gives them their grace time. Says
-    /// whether all are gone.
+    /// Evicts the victims of the job at this position, or starts their grace time. Returns whether
+    /// all of them are gone.
     ///
-    /// It waits out one grace time only. Others may take the freed nodes first, and it could
-    /// otherwise preempt for ever.
+    /// The claimant waits for one grace time only. Other jobs may take the freed nodes first, and
+    /// without this rule the claimant could keep preempting for ever.
     pub fn preempt(&mut self, at: usize) -> bool {
         let Core {
             waiting,
-            doomed,
+            evictions,
             machines,
             ..
         } = &mut *self.core;
@@ -141,32 +142,33 @@ impl Pass<'_, '_> {
                 .class(self.site)
                 .eviction
                 .map_or(0, |eviction| eviction.grace);
-            let known = doomed
+            let known = evictions
                 .iter()
-                .position(|doomed| doomed.victim == victim)
+                .position(|pending| pending.victim == victim)
                 .unwrap_or_else(|| {
-                    doomed.push(Doomed {
+                    evictions.push(PendingEviction {
                         victim,
                         at: self.now + grace,
                         claimant: claimant.id,
                     });
-                    doomed.len() - 1
+                    evictions.len() - 1
                 });
-            doomed[known].at = doomed[known].at.min(claimant.grace_ends);
-            latest = latest.max(doomed[known].at);
+            evictions[known].at = evictions[known].at.min(claimant.grace_ends);
+            latest = latest.max(evictions[known].at);
         }
         claimant.grace_ends = claimant.grace_ends.min(latest);
-        self.evict_the_doomed();
+        self.evict_due_victims();
         self.victims
             .iter()
             .all(|victim| !self.core.machines.running.contains_key(victim))
     }
 
-    pub fn evict_the_doomed(&mut self) {
+    /// Requeues or cancels each victim whose grace time is over.
+    pub fn evict_due_victims(&mut self) {
         let (now, state) = (self.now, self.ranking_context.state);
-        while let Some(&Doomed {
+        while let Some(&PendingEviction {
             victim, claimant, ..
-        }) = self.core.doomed.iter().find(|doomed| doomed.at <= now)
+        }) = self.core.evictions.iter().find(|pending| pending.at <= now)
         {
             let Some(entry) = self.core.vacate(victim, self.site) else {
                 return;

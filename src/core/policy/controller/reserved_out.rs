@@ -1,5 +1,5 @@
-//! Jobs that are too long to start before a reservation, such as a stop for maintenance. No pass
-//! looks for their nodes again until it is over.
+//! Remembers which jobs are too long to start before a reservation, such as a maintenance stop. The
+//! passes then do not search for nodes for those jobs until the reservation is over.
 
 use rustc_hash::FxHashMap;
 
@@ -7,8 +7,8 @@ use super::entry::Entry;
 use crate::core::workload::site::{Calendar, Site};
 use crate::core::workload::time::Millis;
 
-/// For each shape: a limit, and a time before which no job with as long a limit can have enough
-/// nodes.
+/// For each shape, a time limit and a time. No job of that shape with at least that limit can have
+/// enough nodes before that time.
 #[derive(Clone, Default)]
 pub struct ReservedOut(FxHashMap<u32, (Millis, Millis)>);
 
@@ -20,7 +20,7 @@ impl ReservedOut {
             .is_some_and(|&(limit, until)| limit <= entry.limit && now < until)
     }
 
-    /// Works out how long the reservations alone keep this job from starting.
+    /// Computes and records how long the reservations alone keep this job from starting.
     pub fn note(&mut self, entry: &Entry, site: &Site, calendar: &Calendar, now: Millis) {
         let shape = entry.shape(site);
         let ([part], None, true) = (

@@ -1,4 +1,5 @@
-//! The first time at which a waiting job fits beside the running jobs and the plan.
+//! Finds the earliest time at which a waiting job fits, given the running jobs and the plan. The
+//! backfill pass uses that time for the job's reservation.
 
 use std::collections::BinaryHeap;
 use std::sync::Arc;
@@ -13,23 +14,23 @@ use super::preemption::is_preemptable;
 use crate::core::workload::site::{Amounts, Gres, NodeSet, Part};
 use crate::core::workload::time::Millis;
 
-/// How many sorts of job have an outlook at once.
+/// The number of outlooks that are cached at once.
 const OUTLOOKS: usize = 16;
-/// Past this many ends in all, they are worked out anew.
+/// The cache of ends is cleared when it holds more entries than this.
 const MOST_ENDS: usize = 1 << 21;
 
-/// For the jobs of one kind, limit and length: a time for each node before which they cannot have
-/// it.
+/// For the jobs of one kind, limit and length, a lower bound on the time at which they can have
+/// each node.
 #[derive(Default)]
 struct Outlook {
     of: Option<(Kind, Millis, Millis)>,
-    /// The nodes of one part after another, each with its time.
+    /// The nodes of each part in turn, each with its lower bound.
     nodes: Vec<(Millis, u32)>,
-    /// Where the nodes of each part end.
+    /// For each part, the index in `nodes` at which its nodes end.
     part_ends: Vec<usize>,
 }
 
-/// All that decides whether a node can take a share of a part.
+/// Everything about a part that decides whether a node can take a share of it.
 type Need = (Amounts, bool, Option<Arc<[Gres]>>);
 
 fn need_of(part: &Part) -> Need {
@@ -40,23 +41,24 @@ fn need_of(part: &Part) -> Need {
     )
 }
 
-/// What earlier searches have found, so that a later one looks closely at only a few nodes.
+/// The cached results of earlier searches, which let a later search examine only a few nodes
+/// closely.
 #[derive(Default)]
 pub struct Searches {
-    /// For each need and node: the node's edition, and the end that frees enough of it. These
-    /// outlive a pass.
+    /// For each need and node, the node's edition and the job end that frees enough of the node.
+    /// This cache outlives a pass.
     ends: FxHashMap<Need, Vec<(u64, Millis)>>,
     outlooks: [Outlook; OUTLOOKS],
     outlooks_made: usize,
-    /// For each kind of job: a limit and a length, and a time before which no job with as much can
-    /// be placed.
+    /// For each kind of job, a limit, a length and a time. No job with at least that limit and
+    /// length can be placed before that time.
     found: FxHashMap<Kind, (Millis, Millis, Millis)>,
     soonest: BinaryHeap<Millis>,
     candidates: Vec<(Millis, u32)>,
     ready: NodeSet,
 }
 
-/// A fork finds all this out again.
+/// A clone starts with empty caches, and a fork fills them again.
 impl Clone for Searches {
     fn clone(&self) -> Self {
         Self::default()
@@ -64,7 +66,7 @@ impl Clone for Searches {
 }
 
 impl Searches {
-    /// Times only hold while room shrinks.
+    /// Clears the cached times, which are only valid for as long as room does not grow.
     pub fn forget(&mut self) {
         self.outlooks
             .iter_mut()
@@ -76,8 +78,8 @@ impl Searches {
 }
 
 impl Pass<'_, '_> {
-    /// The first time within the window at which the job can be placed. The placer then has its
-    /// shares.
+    /// The first time within the backfill window at which the job can be placed. The placer then
+    /// holds its shares.
     pub fn first_place(&mut self, entry: &Entry) -> Option<Millis> {
         let (site, now, kind, length) = (self.site, self.now, self.kind(entry), self.length(entry));
         if self.core.is_plain {
@@ -106,7 +108,8 @@ impl Pass<'_, '_> {
         start
     }
 
-    /// Running jobs are taken to end as expected, and those that are `preemptable` to be gone.
+    /// Searches from `time` on. Running jobs are assumed to end as expected, and preemptable jobs
+    /// to be gone already.
     #[inline]
     fn search(
         &mut self,
@@ -114,12 +117,8 @@ impl Pass<'_, '_> {
         mut time: Millis,
         is_preemptable: impl Fn(&Allocation) -> bool,
     ) -> Option<Millis> {
-        let (site, now, length, shape) = (
-            self.site,
-            self.now,
-            self.length(entry),
-            entry.shape(self.site),
-        );
+        let (site, now, length) = (self.site, self.now, self.length(entry));
+        let shape = entry.shape(site);
         let (kind, has_parts) = (self.kind(entry), shape.parts.len() > 1);
         let Core {
             machines,
@@ -142,6 +141,7 @@ impl Pass<'_, '_> {
         let (horizon, node_count) = (now + passes.window, machines.free.len());
         // A job that is past its limit may end at any moment, but has not yet.
         let end = |allocation: &Allocation| allocation.until.max(now + 1);
+        // The first time from `time` on at which neither the plan nor a reservation holds the node.
         let unheld_from = |node: usize, mut time: Millis| loop {
             let unplanned = plan.earliest(node, time, length);
             time = calendar.earliest(node, shape.reservation, unplanned, entry.limit);
@@ -149,8 +149,10 @@ impl Pass<'_, '_> {
                 return time;
             }
         };
+        // The first time at which the running jobs leave room on the node for a share of the part.
         let roomy_from = |part: &Part, known: &mut [(u64, Millis)], node: usize| {
-            // Who is prey depends on the claimant and on the time.
+            // Which jobs are preemptable depends on the claimant and the time, so that result is
+            // not reused.
             if known[node].0 != machines.editions[node] || kind.1.is_some() {
                 let edition = if kind.1.is_some() {
                     0
@@ -173,12 +175,12 @@ impl Pass<'_, '_> {
         }
         let unknown = || vec![(0, 0); node_count];
 
-        // The parts of a job are placed one by one, so less room can make it fit sooner, and its
-        // outlook is not kept.
-        let own = (!has_parts).then_some((kind, entry.limit, length));
+        // The parts of a job are placed one by one, so less room can make a job with several parts
+        // fit sooner. The outlook of such a job is therefore not reused.
+        let cache_key = (!has_parts).then_some((kind, entry.limit, length));
         let at = outlooks
             .iter()
-            .position(|outlook| own.is_some() && outlook.of == own)
+            .position(|outlook| cache_key.is_some() && outlook.of == cache_key)
             .unwrap_or_else(|| {
                 let at = *outlooks_made % OUTLOOKS;
                 *outlooks_made += 1;
@@ -187,7 +189,7 @@ impl Pass<'_, '_> {
                     nodes,
                     part_ends,
                 } = &mut outlooks[at];
-                *of = own;
+                *of = cache_key;
                 nodes.clear();
                 part_ends.clear();
                 for part in &shape.parts {
@@ -208,7 +210,7 @@ impl Pass<'_, '_> {
         } = &mut outlooks[at];
 
         while time <= horizon {
-            // 1. Each part needs so many nodes that can each take a share.
+            // 1. Find the time by which each part has enough nodes that can each take a share.
             let (from, mut first) = (time, 0);
             candidates.clear();
             for (part, &last) in shape.parts.iter().zip(&*part_ends) {
@@ -247,8 +249,8 @@ impl Pass<'_, '_> {
                 .filter(|&&(at, _)| at <= time)
                 .for_each(|&(_, node)| ready.insert(node as usize));
 
-            // 2. Those that are ready by then may have been taken again, or may not have the CPUs
-            //    between them.
+            // 2. Try to place the job. This can fail, because the nodes that were ready may be held
+            // again by then, or may not have enough CPUs together.
             let free = |node: usize| {
                 machines.free_without(node, |allocation| {
                     end(allocation) <= time || is_preemptable(allocation)
@@ -260,7 +262,8 @@ impl Pass<'_, '_> {
                 return Some(time);
             }
 
-            // 3. On to the next time at which any of them gains, or another may join them.
+            // 3. Move on to the next time at which one of these nodes gains room, or another node
+            // may become ready.
             let gain = |node: usize| match unheld_from(node, time) {
                 unheld if unheld > time => Some(unheld),
                 _ => machines.allocations[node]
@@ -279,7 +282,8 @@ impl Pass<'_, '_> {
     }
 }
 
-/// Adds a time to the `wanted` soonest. Once there are so many, returns the last of them.
+/// Adds a time to a heap of the `wanted` earliest times. Once the heap is full, returns the latest
+/// time in it.
 #[inline]
 fn keep_soonest(soonest: &mut BinaryHeap<Millis>, wanted: usize, time: Millis) -> Option<Millis> {
     if soonest.len() < wanted {

@@ -1,11 +1,12 @@
-//! When each pass is due. One that could find nothing new is left out: quiet time has one in each
-//! period of the priority.
+//! Decides when the main and backfill passes are due. A pass that could find nothing new is
+//! skipped, so while nothing happens there is only one in each period of the priority calculation.
 
 use crate::core::engine::{Alarm, Cluster};
 use crate::core::workload::site::Passes;
 use crate::core::workload::time::{Millis, SECOND, round_from};
 
-/// A pass that comes at fixed steps from time 0, if anything has changed since the last.
+/// The timer of a pass that runs at fixed intervals from time 0, but only if something has changed
+/// since it last ran.
 #[derive(Clone, Copy)]
 struct Timer {
     interval: Option<Millis>,
@@ -14,16 +15,18 @@ struct Timer {
 }
 
 impl Timer {
+    /// Schedules the next pass, unless one is already scheduled.
     fn wind(&mut self, cluster: &Cluster) {
         if let (None, Some(interval)) = (self.due, self.interval) {
-            // A pass that is held at every event needs no second one for its own starts.
+            // A pass that runs at every event need not run again because of the jobs that it
+            // started.
             let from = cluster.now + Millis::from(self.last == Some(cluster.now));
             self.due = (interval > 0 || from == cluster.now)
                 .then(|| round_from(from, cluster.origin, interval));
         }
     }
 
-    /// Time that passes with an empty queue leaves a timer overdue.
+    /// Drops a due time that has already passed, which can happen while the queue is empty.
     fn drop_if_missed(&mut self, now: Millis) {
         self.due = self.due.filter(|&due| due >= now);
     }
@@ -63,21 +66,21 @@ impl Timers {
         }
     }
 
-    /// From now on, the regular passes and the periods are at least this far apart.
+    /// From now on, keeps the regular passes and the priority periods at least `step` apart.
     pub fn slow_down(&mut self, step: Millis) {
         for timer in [&mut self.main, &mut self.backfill] {
-            timer.interval = timer.interval.map(|own| own.max(step));
+            timer.interval = timer.interval.map(|interval| interval.max(step));
         }
         self.period = self.period.max(step);
     }
 
-    /// Something has happened that brings a short main pass at once.
+    /// Records an event that triggers a short main pass at once.
     pub fn note_event(&mut self, cluster: &Cluster) {
         self.has_event = true;
         self.note_change(cluster);
     }
 
-    /// Something has happened that the next regular passes will see.
+    /// Records a change that the next regular passes will see.
     pub fn note_change(&mut self, cluster: &Cluster) {
         for timer in [&mut self.main, &mut self.backfill] {
             timer.drop_if_missed(cluster.now);
@@ -85,7 +88,7 @@ impl Timers {
         }
     }
 
-    /// A job has started, so the next passes may reach further down the queue.
+    /// Records that a job has started, so that the next passes may reach further down the queue.
     pub fn note_start(&mut self, cluster: &Cluster) {
         for timer in [&mut self.main, &mut self.backfill]
             .into_iter()
@@ -104,7 +107,7 @@ impl Timers {
         is_new
     }
 
-    /// The depth of the main pass that is due.
+    /// If a main pass is due, resets its timer and returns its depth.
     pub fn take_main(&mut self, now: Millis) -> Option<usize> {
         let has_event = std::mem::take(&mut self.has_event) && self.main.interval.is_some();
         if self.main.take(now) {
@@ -118,7 +121,8 @@ impl Timers {
         self.backfill.take(now)
     }
 
-    /// For a queue that is not empty. `change` is the next that is foreseen.
+    /// The next alarm, given that the queue is not empty. `change` is the time of the next change
+    /// that is known in advance.
     pub fn alarm(&self, cluster: &Cluster, change: Option<Millis>) -> Alarm {
         let due = [self.main.due, self.backfill.due, change]
             .into_iter()

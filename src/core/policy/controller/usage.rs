@@ -1,4 +1,5 @@
-//! What the running jobs use of each cap.
+//! Counts what the running jobs use of each limit counter. The passes ask this module whether a
+//! TRES limit holds a job back.
 
 use rustc_hash::FxHashMap;
 
@@ -9,13 +10,15 @@ use crate::core::workload::time::{MINUTE, Millis};
 #[derive(Debug, Clone, Default)]
 struct Count {
     amount: i128,
-    /// The sum of each job's amount times the end of its limit.
+    /// The sum of each job's amount times the time at which it reaches its limit. The remaining
+    /// TRES-minutes at any moment follow from this sum.
     amount_by_end: i128,
-    /// Under a cap on nodes, the jobs on each.
+    /// Under a limit on distinct nodes, the number of jobs on each node.
     nodes: FxHashMap<u32, i32>,
 }
 
-/// Only the caps that are in use have a count, so that a fork stays cheap.
+/// The counts by limit counter. Only counters that are in use have an entry, so that a fork stays
+/// cheap.
 #[derive(Debug, Clone, Default)]
 pub struct Usage(FxHashMap<u32, Count>);
 
@@ -36,33 +39,31 @@ fn is_exceeded(
     now: Millis,
 ) -> bool {
     let class = entry.class(site);
-    let (own, most) = (
-        i128::from(counter.claim(entry.shape(site), class)),
-        i128::from(counter.most_for(class)),
-    );
+    let claim = i128::from(counter.claim(entry.shape(site), class));
+    let most = i128::from(counter.most_for(class));
     let (amount, amount_by_end) = count.map_or((0, 0), |count| (count.amount, count.amount_by_end));
-    own > 0
+    claim > 0
         && match counter.tres_limit.scope {
             Scope::GroupMinutes => {
-                // A job that is charged nothing does not see what others use.
+                // For a job with a usage factor of 0, the usage of other jobs does not count.
                 let left = (amount_by_end - amount * i128::from(now)).max(0)
                     * i128::from(class.usage_factor > 0.0);
-                left + own * i128::from(entry.limit) > most * i128::from(MINUTE)
+                left + claim * i128::from(entry.limit) > most * i128::from(MINUTE)
             }
             _ if counter.counts_distinct_nodes() => {
-                own.max(count.map_or(0, |count| count.nodes.len() as i128)) > most
+                claim.max(count.map_or(0, |count| count.nodes.len() as i128)) > most
             }
-            _ => amount + own > most,
+            _ => amount + claim > most,
         }
 }
 
 impl Usage {
-    /// Whether the job is over a cap all by itself.
+    /// Whether the job would exceed a TRES limit even if nothing else were running.
     pub fn never_admits(site: &Site, entry: &Entry) -> bool {
         enforced(site, entry).any(|(_, counter)| is_exceeded(counter, None, site, entry, 0))
     }
 
-    /// Adds a job with a `sign` of 1, and takes it away with -1.
+    /// Adds a job's usage if `sign` is 1, and removes it if `sign` is -1.
     pub fn count(
         &mut self,
         site: &Site,
@@ -72,10 +73,8 @@ impl Usage {
         sign: i32,
     ) {
         for &(number, _) in &entry.class(site).counters {
-            let (counter, count) = (
-                &site.counters[number as usize],
-                self.0.entry(number).or_default(),
-            );
+            let counter = &site.counters[number as usize];
+            let count = self.0.entry(number).or_default();
             let amount =
                 i128::from(sign) * i128::from(counter.charge(entry.shape(site), entry.class(site)));
             count.amount += amount;
@@ -92,8 +91,8 @@ impl Usage {
         }
     }
 
-    /// The first cap that holds the job back, wherever it would run. Caps on the number of jobs
-    /// come first.
+    /// The first limit counter that holds the job back on any nodes. Limits on the number of jobs
+    /// are checked first.
     #[inline]
     pub fn exceeded<'s>(
         &self,
@@ -125,8 +124,8 @@ impl Usage {
         on_jobs.any(|(number, counter)| is_exceeded(counter, self.0.get(&number), site, entry, 0))
     }
 
-    /// A job that would pass a cap on nodes may still run on those that already count. Narrows
-    /// `nodes` to them.
+    /// If new nodes would take the job over a limit on distinct nodes, narrows `nodes` to those
+    /// that already count towards the limit. Returns the first counter that does so.
     pub fn confine<'s>(
         &self,
         site: &'s Site,

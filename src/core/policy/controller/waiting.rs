@@ -1,4 +1,5 @@
-//! The queue, in Slurm's order.
+//! The queue of a site. Eligible jobs stand in the *line*, which is sorted in Slurm's order and
+//! which both passes walk.
 
 use std::collections::VecDeque;
 use std::collections::hash_map::Entry as Slot;
@@ -13,7 +14,8 @@ use crate::core::policy::queue::{Batch, RankingContext};
 use crate::core::workload::site::{Calendar, Site};
 use crate::core::workload::time::Millis;
 
-/// The groups of the jobs in line that have not started.
+/// The groups of identical jobs in line that have not started, each with its number of entries and
+/// one example.
 #[derive(Clone, Default)]
 pub struct Groups(FxHashMap<GroupKey, (usize, Entry)>);
 
@@ -36,7 +38,8 @@ impl Groups {
         self.0.len()
     }
 
-    /// One job of each group. It may have left the queue since, so its handle is of no use.
+    /// One job of each group. That job may have left the queue since, so its handle must not be
+    /// used.
     pub fn examples(&self) -> impl Iterator<Item = &Entry> {
         self.0.values().map(|(_, entry)| entry)
     }
@@ -46,12 +49,12 @@ impl Groups {
 pub struct Waiting {
     pub groups: Groups,
     pub line: VecDeque<Entry>,
-    /// Jobs that are not in line yet: those that have just come, and requeued ones that are not
-    /// yet eligible.
+    /// The jobs that are not in line yet. They have just arrived, or were requeued and are not yet
+    /// eligible.
     pub outside: Vec<Entry>,
-    /// Who was past the guard when the whole queue was last scored.
+    /// Which jobs were overdue under the guard when the whole queue was last scored.
     pub overdue: Overdue,
-    /// One job of each class that has joined the line since it was last empty or scored whole.
+    /// One job of each class that has joined the line since it was last empty or scored in full.
     pub of_each_class: FxHashMap<u32, Entry>,
     /// How many entries of each partition are in line.
     pub in_partition: Vec<usize>,
@@ -87,13 +90,14 @@ impl Waiting {
         self.outside.push(entry);
     }
 
-    /// The job leaves at the next [`Self::prepare`], so that many at once take one sweep.
+    /// Marks a job for removal at the next [`Self::prepare`], so that many withdrawals need only
+    /// one sweep of the line.
     pub fn withdraw(&mut self, job: JobId, array: u32) {
         self.withdrawn.insert(job);
         self.arrays_of_withdrawn.insert(array);
     }
 
-    /// Removes the withdrawn jobs, and says whether any other is about to join the line.
+    /// Removes the withdrawn jobs. Returns whether any other job is about to join the line.
     pub fn prepare(&mut self, site: &Site, now: Millis) -> bool {
         if !self.withdrawn.is_empty() {
             let withdrawn = std::mem::take(&mut self.withdrawn);
@@ -125,8 +129,8 @@ impl Waiting {
         });
     }
 
-    /// Says whether that was the last job of its entry, which then stays in line until the pass is
-    /// over.
+    /// Records the start of the job at this position. Returns true if it was the last job of its
+    /// entry. Such an entry stays in line until the pass is over.
     pub fn mark_started(&mut self, at: usize) -> bool {
         let entry = &mut self.line[at];
         if !self.bundles.promote(entry) {
@@ -136,14 +140,14 @@ impl Waiting {
         entry.has_started
     }
 
-    /// The line, with an entry of its own for each follower.
+    /// The line, with a separate entry for each follower.
     pub fn in_line(&self) -> impl Iterator<Item = Entry> {
         self.line
             .iter()
             .flat_map(|entry| self.bundles.members(entry))
     }
 
-    /// One entry for each job.
+    /// One entry for each eligible job, whether or not it has joined the line yet.
     pub fn eligible(&self, now: Millis) -> impl Iterator<Item = Entry> {
         let newcomers = self
             .outside
@@ -158,8 +162,8 @@ impl Waiting {
         self.outside.iter().map(|entry| entry.eligible).min()
     }
 
-    /// Puts the newcomers in line, and with `ranks_all` scores the others again. Returns how many
-    /// were scored.
+    /// Scores the newly eligible jobs and puts them in line. With `ranks_all`, the other jobs are
+    /// scored again too. Returns the number of entries scored.
     pub fn rank(
         &mut self,
         ranks_all: bool,
@@ -167,7 +171,7 @@ impl Waiting {
         calendar: &Calendar,
         ranking_context: &mut RankingContext,
     ) -> usize {
-        /// Past this many newcomers, one sort is quicker than finding each its place.
+        /// With more new entries than this, one sort is quicker than inserting each.
         const FEW: usize = 16;
         let (now, known) = (ranking_context.state.now(), self.line.len());
         for entry in self.outside.extract_if(.., |entry| entry.eligible <= now) {
@@ -218,7 +222,7 @@ impl Waiting {
         scored.len()
     }
 
-    /// Takes out the jobs at these rising positions.
+    /// Removes the started jobs at these positions, which must be in ascending order.
     pub fn remove_started(&mut self, site: &Site, positions: &[usize]) {
         const FEW: usize = 8;
         if positions.iter().any(|&at| self.line[at].has_siblings) {

@@ -1,4 +1,5 @@
-//! Slurm's `MaxJobsAccrue`: only so many of a user's waiting jobs gain age.
+//! Implements Slurm's `MaxJobsAccrue`, under which only a limited number of a user's waiting jobs
+//! gain age. The `multifactor` order asks this module when each job's age began to count.
 
 use std::collections::BTreeSet;
 
@@ -11,9 +12,10 @@ use crate::core::workload::time::Millis;
 
 #[derive(Clone, Default)]
 pub struct Accrual {
-    /// For each cap: how many jobs gain age, and those that wait for their turn.
+    /// For each limit counter, how many jobs are gaining age, and the jobs that wait for their
+    /// turn.
     counters: FxHashMap<u32, (u64, BTreeSet<JobId>)>,
-    /// For each job under a cap, when it began to gain age.
+    /// For each job under such a limit, when it began to gain age.
     since: FxHashMap<JobId, Option<Millis>>,
 }
 
@@ -42,7 +44,7 @@ impl Accrual {
         }
     }
 
-    /// The time from which the job's age counts; `None` if it has not begun to.
+    /// The time from which the job's age counts, or `None` if the job is not gaining age yet.
     pub fn since(&self, job: &Job, site: &Site) -> Option<Millis> {
         let is_first_attempt = !job.is_requeued;
         match self.since.get(&job.id) {

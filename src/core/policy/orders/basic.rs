@@ -1,4 +1,4 @@
-//! The orders that need little or no state.
+//! The orders that need little or no state: `fcfs`, `sjf`, `quota` and `priority`.
 
 use crate::core::engine::{Handle, Job, State};
 use crate::core::error::Result;
@@ -7,6 +7,7 @@ use crate::core::policy::ranker::{Event, Lane, Likeness, Ranker, score_each};
 use crate::core::saved::Saved;
 use crate::core::workload::time::Millis;
 
+/// First come, first served. All scores are equal, so the tie-break by submission decides.
 #[derive(Clone)]
 pub struct Fcfs;
 
@@ -29,6 +30,7 @@ impl Ranker for Fcfs {
     }
 }
 
+/// Shortest job first, by the estimated remaining run time.
 #[derive(Clone)]
 pub struct Sjf;
 
@@ -60,7 +62,8 @@ impl Ranker for Sjf {
     }
 }
 
-/// X, then Y, then SLA jobs first, then jobs whose AU is not full first.
+/// Ranks by X and then by Y. Among equals, jobs with an SLA go first, and then jobs whose AU has
+/// not reached its quota.
 #[derive(Clone)]
 pub struct Quota;
 
@@ -87,8 +90,8 @@ impl Ranker for Quota {
     }
 }
 
-/// The lane of a job in a group that ranks by age alone. One that has run has waited less than its
-/// submission suggests, so it keeps no place in line.
+/// The lane of a job in a group that ranks by age alone. A job that has already run gets no lane,
+/// because it has waited less than its submission time suggests.
 pub(super) fn lane_by_age(group: u64, job: &Job) -> Option<Lane> {
     (job.progress() == 0).then(|| Lane::new(group, 0.0))
 }
@@ -97,10 +100,11 @@ pub(super) fn likeness_by_age(group: u64, job: &Job) -> Likeness {
     Lane::new(group, job.waiting_since as f64).into()
 }
 
-/// X, one step better for each aging period waited, then Y.
+/// Ranks by X and then by Y. A job's X improves by one for each aging period that it has waited.
 #[derive(Clone)]
 pub struct Priority {
     aging: Millis,
+    /// The worst X seen so far. A job without an X is given the next worse value.
     worst_seen: u16,
 }
 
@@ -119,9 +123,9 @@ impl Ranker for Priority {
             let steps = (state.now() - job.waiting_since)
                 .checked_div(self.aging)
                 .unwrap_or(0);
-            (i64::from(job.request.x.value().unwrap_or(self.worst_seen + 1)) - steps) as f64
-                * 65536.0
-                + f64::from(job.request.y.0)
+            let x = job.request.x.value().unwrap_or(self.worst_seen + 1);
+            let aged_x = i64::from(x) - steps;
+            aged_x as f64 * 65536.0 + f64::from(job.request.y.0)
         })
     }
 

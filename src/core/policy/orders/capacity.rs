@@ -1,5 +1,6 @@
-//! Hadoop's Capacity Scheduler. As an order it takes a queue, then a job by its priority. As a
-//! limit it holds queues to their maxima and users to their limits.
+//! Hadoop's Capacity Scheduler, as both an order and a limit. The order picks a queue first, and
+//! then a job of that queue by its priority. The limit holds queues to their maxima and users to
+//! their limits.
 
 use std::sync::Arc;
 
@@ -13,10 +14,10 @@ use crate::core::policy::ranker::{Event, Lane, Ranker, score_each};
 use crate::core::saved::Saved;
 use crate::core::workload::{Catalog, Request};
 
-/// The settings other than `queues` apply to every leaf, over what its file says.
+/// The settings other than `queues` apply to every leaf, and override the values in the queue file.
 #[derive(Debug, Clone, Default)]
 pub struct CapacitySettings {
-    /// `None` to make a queue of each AU.
+    /// The queue tree, or `None` to make one queue for each AU.
     pub queues: Option<Arc<QueueTree>>,
     pub maximum_percent: Option<f64>,
     pub user_percent: Option<f64>,
@@ -37,13 +38,14 @@ impl CapacitySettings {
 pub struct Capacity {
     settings: CapacitySettings,
     state: QueueState,
-    /// Where queues are made of AUs: the leaf of each that has one so far.
+    /// When queues are made from AUs, the leaf of each AU that has one so far.
     leaf_of_au: FxHashMap<u32, usize>,
     members: FxHashMap<[u32; 4], usize>,
-    /// Their keys in the order in which they joined, which is the order of the queues made for
-    /// them.
+    /// The keys of the members in the order in which they joined. Their queues were created in that
+    /// order, so a restore repeats it.
     joined: Vec<[u32; 4]>,
-    /// Each leaf's place in the ranking of the queues, unless that is out of date.
+    /// Each leaf's position in the ranking of the queues. It is only valid while `is_ranked` is
+    /// set.
     places: Vec<u32>,
     is_ranked: bool,
     ranking: Vec<usize>,
@@ -75,8 +77,8 @@ impl Capacity {
         }
     }
 
-    /// Finds the member of a job that has just been submitted. An AU that no tree names gets its
-    /// queue now.
+    /// Finds or creates the member for a job that has just been submitted. If its AU has no queue
+    /// yet and no tree was given, a queue is created now.
     fn enrol(&mut self, job: &Request, catalog: &Catalog) -> Result<usize> {
         if let Some(&member) = self.members.get(&member_key(job)) {
             return Ok(member);
@@ -139,8 +141,9 @@ impl Capacity {
     }
 }
 
-/// A queue for each AU of the tree, and each AU's leaf. Only leaves take jobs, so an AU with
-/// children gets one more, with the quota that it has kept.
+/// Builds a queue for each AU of the quota tree, and returns the queues with each AU's leaf. Only
+/// leaves take jobs, so an AU with children gets an extra leaf with the quota that it has not
+/// passed to them.
 fn queues_of_aus(catalog: &Catalog) -> (QueueTree, FxHashMap<u32, usize>) {
     let (aus, capacity) = (&catalog.aus, f64::from(catalog.capacity));
     let mut has_children = vec![false; aus.len()];
@@ -185,8 +188,8 @@ impl Ranker for Capacity {
                 .for_each(|(&leaf, place)| self.places[leaf] = place);
         }
         score_each(jobs, state, scores, |job| {
-            f64::from(self.places[self.state.queue_of(self.member(job))]) * 4_294_967_296.0
-                + job.request.importance()
+            let place = self.places[self.state.queue_of(self.member(job))];
+            f64::from(place) * 4_294_967_296.0 + job.request.importance()
         })
     }
 

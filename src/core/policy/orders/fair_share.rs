@@ -1,4 +1,5 @@
-//! Each user's fair-share factor, and the `fairshare` order.
+//! Computes each user's fair-share factor from the usage so far. The `fairshare` order in this
+//! module ranks by that factor alone, and `multifactor` uses it as one term of its priority.
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -13,37 +14,39 @@ use crate::core::saved::{self, Saved};
 use crate::core::workload::time::Millis;
 use crate::core::workload::{Catalog, Request};
 
-/// Where the tree comes from. Whoever it does not name joins with their first job, and counts for
-/// nothing before.
+/// The source of the share tree. A user or account that the source does not list is added with its
+/// first job, and has no effect before then.
 #[derive(Clone, Serialize, Deserialize)]
 enum Accounts {
-    /// A dump of Slurm's database. No service is given one.
+    /// The accounts come from a dump of Slurm's database. A service never has a dump, so this
+    /// variant is never saved.
     #[serde(skip)]
     Listed(Associations),
-    /// Each AU's node, and the quota that it has not handed down, which its own users share
-    /// equally.
+    /// The accounts are the AUs. `nodes` holds each AU's node and the quota that it has not passed
+    /// to its children, which the AU's direct users share equally.
     OfAus {
         nodes: Vec<(Option<usize>, u32)>,
-        /// The shares of an AU that has no quota of its own.
+        /// The shares of an AU that has no configured quota.
         other_shares: u32,
     },
 }
 
+/// The share tree together with its usage, from which the fair-share factors are computed.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Standing {
-    /// Set for the classic formula: its dampening.
+    /// The dampening factor of the classic formula, or `None` for Fair Tree.
     classic: Option<f64>,
     tree: ShareTree,
     accounts: Accounts,
-    /// The node of each AU, user and partition. Only on a site can a partition have an association
-    /// of its own.
+    /// The node for each combination of AU, user and partition. Only on a site can a partition have
+    /// a separate association.
     #[serde(with = "saved::pairs")]
     users: FxHashMap<(u32, u32, u32), usize>,
     is_by_partition: bool,
     ledger: Ledger,
     #[serde(skip)]
     ranks: FairTree,
-    /// The time for which `ranks` has all users.
+    /// The time for which `ranks` holds a ranking of all users.
     #[serde(skip)]
     ranked_at: Option<Millis>,
 }
@@ -51,24 +54,15 @@ pub struct Standing {
 impl Standing {
     pub fn new(site: &SlurmSite, catalog: &Catalog) -> Self {
         let (mut tree, aus) = (ShareTree::new(), &catalog.aus);
-        let accounts = site
-            .shares
-            .as_ref()
-            .map(|shares| Accounts::Listed(shares.build(&mut tree, catalog.site.is_some())))
-            .unwrap_or_else(|| {
+        let accounts = match &site.shares {
+            Some(shares) => Accounts::Listed(shares.build(&mut tree, catalog.site.is_some())),
+            None => {
                 // A service may not know its capacity yet.
                 let capacity = catalog.capacity.max(1);
-                let mut nodes: Vec<_> = aus
-                    .kept_quotas(capacity)
-                    .into_iter()
-                    .map(|kept| (None, kept))
-                    .collect();
-                for au in aus
-                    .parents_first()
-                    .unwrap_or_default()
-                    .into_iter()
-                    .filter(|&au| aus.is_defined(au as u32))
-                {
+                let kept_quotas = aus.kept_quotas(capacity).into_iter();
+                let mut nodes: Vec<_> = kept_quotas.map(|kept| (None, kept)).collect();
+                let parents_first = aus.parents_first().unwrap_or_default().into_iter();
+                for au in parents_first.filter(|&au| aus.is_defined(au as u32)) {
                     let parent = aus
                         .parent(au as u32)
                         .and_then(|parent| nodes[parent as usize].0);
@@ -81,7 +75,8 @@ impl Standing {
                     nodes,
                     other_shares: aus.quota(0, capacity),
                 }
-            });
+            }
+        };
         Self {
             classic: site.weights.classic.then_some(site.weights.dampening),
             tree,
@@ -94,7 +89,7 @@ impl Standing {
         }
     }
 
-    /// The accounts and users so far.
+    /// The number of accounts and users so far.
     pub fn size(&self) -> usize {
         self.tree.len()
     }
@@ -105,25 +100,21 @@ impl Standing {
     }
 
     fn key(&self, job: &Request) -> (u32, u32, u32) {
-        (
-            job.au,
-            job.user,
-            if self.is_by_partition {
-                job.partition
-            } else {
-                0
-            },
-        )
+        let partition = if self.is_by_partition {
+            job.partition
+        } else {
+            0
+        };
+        (job.au, job.user, partition)
     }
 
+    /// Returns the node of the job's user, and adds the user to the tree if needed.
     fn join(&mut self, job: &Request, state: &State) -> usize {
-        let (key, catalog, tree, size) = (
-            self.key(job),
-            &state.cluster.catalog,
-            &mut self.tree,
-            self.users.len(),
-        );
-        let nodes = tree.len();
+        let key = self.key(job);
+        let catalog = &state.cluster.catalog;
+        let is_first_job = self.users.is_empty();
+        let tree = &mut self.tree;
+        let size_before = tree.len();
         let user = *self
             .users
             .entry(key)
@@ -146,11 +137,11 @@ impl Standing {
                     tree.add_partner(account, (*kept).max(1).into())
                 }
             });
-        if size == 0 || tree.len() > nodes {
+        if is_first_job || tree.len() > size_before {
             self.ledger.open(tree.len(), state.cluster.elapsed());
             self.ranked_at = None;
         }
-        if size == 0 {
+        if is_first_job {
             self.add_earlier_usage(state);
         }
         user
@@ -172,7 +163,7 @@ impl Standing {
         }
     }
 
-    /// Returns the job's node.
+    /// Updates the usage rates for an event, and returns the node of the job's user.
     pub fn observe(&mut self, event: Event, job: &Job, state: &State) -> usize {
         let user = self.join(&job.request, state);
         let (tokens, site) = (event.tokens_taken(job), state.cluster.catalog.site.as_ref());
@@ -185,7 +176,7 @@ impl Standing {
         user
     }
 
-    /// The end of the last period, when Slurm last worked out its priorities.
+    /// The end of the last period, which is when Slurm would last have computed its priorities.
     pub fn last_period_end(&mut self, state: &State) -> Millis {
         self.ledger.settle(state.cluster.elapsed());
         self.ledger.settled_at
@@ -201,7 +192,8 @@ impl Standing {
         self.ranked_factor(job, time)
     }
 
-    /// Under Fair Tree, the factor among the users that were last ranked.
+    /// The factor without ranking the users again. Under Fair Tree, it is relative to the users
+    /// that were last ranked.
     fn ranked_factor(&self, job: &Request, time: Millis) -> f64 {
         match self.classic {
             Some(dampening) => self.tree.classic(
@@ -214,14 +206,14 @@ impl Standing {
     }
 }
 
-/// The highest fair-share factor goes first, by the usage up to this moment. Only the order of the
-/// factors matters, so only the users who wait are ranked.
+/// The `fairshare` order. The highest fair-share factor goes first, based on the usage up to this
+/// moment. Only the order of the factors matters, so only the users with waiting jobs are ranked.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct FairShare {
     standing: Standing,
     /// By node, how many jobs wait, and whether the user is in `contenders`.
     waiting: Vec<(usize, bool)>,
-    /// The users who waited when the round began.
+    /// The users who had waiting jobs when the round began.
     contenders: Vec<usize>,
     #[serde(skip)]
     is_ranked: bool,
@@ -240,16 +232,14 @@ impl FairShare {
 
 impl Ranker for FairShare {
     fn score(&mut self, jobs: &[Handle], state: &State, scores: &mut [f64]) -> Result<()> {
-        let (
-            Standing {
-                classic,
-                tree,
-                ledger,
-                ranks,
-                ..
-            },
-            time,
-        ) = (&mut self.standing, state.cluster.elapsed());
+        let Standing {
+            classic,
+            tree,
+            ledger,
+            ranks,
+            ..
+        } = &mut self.standing;
+        let time = state.cluster.elapsed();
         if classic.is_none() && !std::mem::replace(&mut self.is_ranked, true) {
             ranks.rank(tree, self.contenders.iter().copied(), |node| {
                 ledger.usage(node, time)
@@ -290,6 +280,6 @@ impl Ranker for FairShare {
     }
 
     fn restore(&mut self, saved: &Saved, _: &[&Job], _: &State) -> Result<()> {
-        saved.read().map(|same| *self = same)
+        saved.read().map(|restored| *self = restored)
     }
 }

@@ -1,12 +1,13 @@
-//! Usage that decays, as Slurm keeps it.
+//! Tracks fair-share usage with Slurm's decay. The fair-share factors in `fair_share` are computed
+//! from this usage.
 
 use serde::{Deserialize, Serialize};
 
 use crate::core::model::SlurmWeights;
 use crate::core::workload::time::{Millis, SECOND, seconds};
 
-/// What each node has used, with its descendants. As in Slurm, usage decays and is charged once in
-/// every period.
+/// The usage of each node of the share tree, including that of its descendants. As in Slurm, usage
+/// is charged and decayed once in every period.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Ledger {
     period: Millis,
@@ -19,11 +20,12 @@ pub struct Ledger {
 
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 struct Account {
-    /// In token-seconds, as of `settled_at`.
+    /// The usage up to `settled_at`, in token-seconds.
     settled: f64,
-    /// Token-seconds from then until `charged_until`.
+    /// The usage from `settled_at` to `charged_until`, in token-seconds.
     pending: f64,
     charged_until: Millis,
+    /// The rate at which the running jobs add usage, per second.
     running: f64,
 }
 
@@ -36,7 +38,7 @@ impl Account {
 impl Ledger {
     pub fn new(weights: &SlurmWeights) -> Self {
         let period = weights.period.0.max(SECOND);
-        // Slurm's first-order stand-in for an exact half-life.
+        // Slurm uses this first-order approximation of an exact half-life.
         let per_second = if weights.half_life.0 > 0 {
             (1.0 - 0.693 / seconds(weights.half_life.0)).max(0.0)
         } else {
@@ -50,8 +52,8 @@ impl Ledger {
         }
     }
 
-    /// Makes room for so many nodes. The first call sets the clock, which is behind time 0 during a
-    /// warm-up.
+    /// Makes room for this many nodes. The first call also sets the ledger's clock, which is
+    /// negative during a warm-up.
     pub fn open(&mut self, nodes: usize, now: Millis) {
         if self.accounts.is_empty() {
             self.settled_at = now - now.rem_euclid(self.period);
@@ -65,7 +67,8 @@ impl Ledger {
             usage * self.decay.powf(age.max(0) as f64 / self.period as f64);
     }
 
-    /// The usage up to `time`: the end of the last period, or a time since with no change after it.
+    /// The node's usage up to `time`. That time must be the end of the last period, or a later time
+    /// after which the node's rate has not changed.
     pub fn usage(&self, node: usize, time: Millis) -> f64 {
         let account = &self.accounts[node];
         account.settled
@@ -76,7 +79,7 @@ impl Ledger {
             }
     }
 
-    /// Closes every period that has ended by `now`, however many, in one step.
+    /// Closes all the periods that have ended by `now` in one step.
     pub fn settle(&mut self, now: Millis) {
         let periods = (now - self.settled_at) / self.period;
         if periods < 1 {
@@ -98,13 +101,15 @@ impl Ledger {
         }
     }
 
+    /// Adds `rate`, which may be negative, to the rate at which the node accrues usage.
     pub fn change(&mut self, node: usize, rate: f64, now: Millis) {
         self.settle(now);
         let account = &mut self.accounts[node];
         *account = Account {
             pending: account.pending_at(now),
             charged_until: now,
-            // Fractions that are added and taken away leave a little dust.
+            // Adding and subtracting fractions leaves rounding errors, so treat a tiny rate as
+            // zero.
             running: Some(account.running + rate)
                 .filter(|&running| running > 1e-6)
                 .unwrap_or(0.0),

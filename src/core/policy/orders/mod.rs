@@ -1,4 +1,10 @@
-//! The built-in orders.
+//! The built-in orders. `OrderKind` names an order with its settings, and creates the ranker for a
+//! replay.
+//!
+//! `basic` holds the simple orders, `scored` ranks by a model, `outside` calls external code,
+//! `capacity` follows Hadoop, and `plan` searches for a good schedule. Slurm's orders are in
+//! `fair_share` and `multifactor`, which build on `ledger` for decayed usage, `accrual` for limits
+//! on age and `site_term` for a model's site factor.
 
 mod accrual;
 mod basic;
@@ -25,7 +31,7 @@ use crate::core::model::{Model, PlanSettings};
 use crate::core::workload::time::Millis;
 use crate::core::workload::{Catalog, Level, Workload};
 
-/// An order with its settings, from which each replay gets a ranker of its own.
+/// An order with its settings. Each replay creates a separate ranker from it.
 #[derive(Debug, Clone)]
 pub enum OrderKind {
     Quota,
@@ -38,14 +44,15 @@ pub enum OrderKind {
     Multifactor(Arc<SlurmSite>, Option<SiteTerm>),
     Capacity(CapacitySettings),
     Model(Arc<Model>),
-    /// With the policy whose waits set the deadline; `None` for the usual baseline of a pool.
+    /// The second value is the baseline whose waits set the plan's deadline. `None` selects
+    /// `quota`, the usual baseline of a pool.
     Plan(PlanSettings, Option<Arc<Policy>>),
     Outside(Arc<dyn QueueScorer>),
-    /// No order at all: the schedule that the trace recorded.
+    /// Stands for the schedule that the trace recorded, which needs no order.
     Recorded,
 }
 
-/// Something that a policy can lean on, and a trace can lack.
+/// Information that a policy can rely on and that a trace may not have.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Lack {
     X,
@@ -64,6 +71,8 @@ impl Lack {
         Self::QosPriorities,
     ];
 
+    /// Whether the workload lacks this information. A trace never holds QOS priorities, so it lacks
+    /// them whenever it names a QOS.
     pub(super) fn holds_of(self, workload: &Workload) -> bool {
         let catalog = workload.catalog;
         match self {
@@ -100,20 +109,14 @@ impl OrderKind {
             Self::Outside(scorer) => Box::new(outside::Outside::new(scorer, catalog)?),
             Self::Plan(settings, baseline) => {
                 let usual = Policy::new("", Self::Quota);
-                Box::new(
-                    plan::Planner::new(
-                        *settings,
-                        baseline.as_deref().unwrap_or(&usual),
-                        catalog,
-                        rules,
-                    )?
-                    .with_oracle(is_oracle),
-                )
+                let baseline = baseline.as_deref().unwrap_or(&usual);
+                let planner = plan::Planner::new(*settings, baseline, catalog, rules)?;
+                Box::new(planner.with_oracle(is_oracle))
             }
         })
     }
 
-    /// Whether this order leans on that.
+    /// Whether this order relies on the information that `lack` names.
     pub fn needs(&self, lack: Lack) -> bool {
         match (self, lack) {
             (Self::Quota, Lack::X | Lack::Quotas)

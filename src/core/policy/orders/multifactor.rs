@@ -1,4 +1,6 @@
-//! Slurm's `priority/multifactor`.
+//! The `multifactor` order, which follows Slurm's `priority/multifactor` plugin. A job's priority
+//! is a weighted sum of its age, fair share, size, partition and QOS, to which a model can add a
+//! site factor.
 
 use std::sync::Arc;
 
@@ -31,11 +33,13 @@ pub struct Multifactor {
     site: Option<Refreshed>,
     groups: FxHashMap<(usize, u32, u32, u64), u64>,
     /// Priorities only change at the end of a period, when a user joins, or when the site factors
-    /// are written. These are the last of each, and the number of such changes so far.
+    /// are written. This holds the period's end, the tree's size and the time of writing as last
+    /// seen, and a count of the changes, which is the key of the scores cached on jobs.
     edition: ((Millis, usize, Option<Millis>), u64),
 }
 
-/// The site factors as they were last written to the cluster. A job that came later has none yet.
+/// The site factors as they were last written to the cluster. A job that arrived later has no
+/// factor yet.
 #[derive(Clone)]
 struct Refreshed {
     every: Millis,
@@ -64,7 +68,7 @@ impl Multifactor {
                     .config
                     .partitions
                     .iter()
-                    .map(|own| site.partition_factor_and_tier(&own.name))
+                    .map(|partition| site.partition_factor_and_tier(&partition.name))
                     .collect(),
                 None => catalog
                     .partitions
@@ -83,8 +87,8 @@ impl Multifactor {
         })
     }
 
-    /// The jobs whose priorities differ from this one's by age alone. With a site term there are
-    /// none.
+    /// The number of the job's group, whose members have priorities that differ by age alone. There
+    /// are no such groups with a site term.
     fn group(&mut self, job: &Request, state: &State) -> Option<u64> {
         let size =
             f64::from(self.weights.size) * size_factor(&self.weights, job, &state.cluster.catalog);
@@ -103,8 +107,8 @@ impl Multifactor {
     }
 }
 
-/// Slurm averages the job's shares of the nodes and of the CPUs. With one kind of token they are
-/// the same.
+/// Slurm's size factor, which averages the job's shares of the nodes and of the CPUs. On a pool,
+/// the two shares are the same.
 fn size_factor(weights: &SlurmWeights, job: &Request, catalog: &Catalog) -> f64 {
     let [nodes, cpus] = catalog.site_of_nodes().map_or(
         [f64::from(job.tokens) / f64::from(catalog.capacity); 2],
@@ -121,20 +125,20 @@ fn size_factor(weights: &SlurmWeights, job: &Request, catalog: &Catalog) -> f64 
         true => nodes.max(cpus) / minutes(job.limit).ceil(),
         false => (nodes + cpus) / 2.0,
     };
-    (if weights.favor_small {
+    let factor = if weights.favor_small {
         1.0 - share
     } else {
         share
-    })
-    .clamp(0.0, 1.0)
+    };
+    factor.clamp(0.0, 1.0)
 }
 
 fn age_factor(weights: &SlurmWeights, waited: Millis) -> f64 {
     (waited as f64 / weights.max_age.0.max(1) as f64).clamp(0.0, 1.0)
 }
 
-/// From the factors of age, fair share, size, partition and QOS, and the other `points`. Slurm
-/// truncates once, at the end.
+/// The priority for the factors of age, fair share, size, partition and QOS, in that order, plus
+/// any other `points`. As in Slurm, the sum is truncated once, at the end.
 fn priority(weights: &SlurmWeights, factors: [f64; 5], points: f64) -> u32 {
     let weights = [
         weights.age,
@@ -143,13 +147,12 @@ fn priority(weights: &SlurmWeights, factors: [f64; 5], points: f64) -> u32 {
         weights.partition,
         weights.qos,
     ];
-    (weights
+    let weighted: f64 = weights
         .into_iter()
         .zip(factors)
         .map(|(weight, factor)| f64::from(weight) * factor)
-        .sum::<f64>()
-        + points)
-        .max(1.0) as u32
+        .sum();
+    (weighted + points).max(1.0) as u32
 }
 
 impl Ranker for Multifactor {
@@ -168,23 +171,16 @@ impl Ranker for Multifactor {
                 return score;
             }
             let (request, weights, catalog) = (&job.request, &self.weights, &state.cluster.catalog);
-            let (since, points) =
-                catalog
-                    .site
-                    .as_ref()
-                    .map_or((Some(job.waiting_since), 0.0), |site| {
-                        let lift = site.lifts.get(&request.row).copied().unwrap_or(0.0);
-                        (
-                            self.accrual.since(job, site),
-                            site.shape(request).points + site.class(request).points + lift,
-                        )
-                    });
-            let (partition, tier) = self.partitions[catalog
-                .site
-                .as_ref()
-                .map_or(request.partition as usize, |site| {
-                    site.class(request).partition
-                })];
+            let (since, points, partition_number) = match &catalog.site {
+                None => (Some(job.waiting_since), 0.0, request.partition as usize),
+                Some(site) => {
+                    let lift = site.lifts.get(&request.row).copied().unwrap_or(0.0);
+                    let class = site.class(request);
+                    let points = site.shape(request).points + class.points + lift;
+                    (self.accrual.since(job, site), points, class.partition)
+                }
+            };
+            let (partition, tier) = self.partitions[partition_number];
             let factors = [
                 since.map_or(0.0, |since| {
                     age_factor(weights, period_end + state.cluster.origin - since)
@@ -198,15 +194,16 @@ impl Ranker for Multifactor {
                 partition,
                 self.qos[request.qos as usize],
             ];
-            let site = self
+            let site_factor = self
                 .site
                 .as_ref()
                 .and_then(|site| site.factors.get(&job.id))
                 .copied()
                 .unwrap_or(0);
-            let score = -((u64::from(tier) << 32
-                | u64::from(priority(weights, factors, points + f64::from(site))))
-                as f64);
+            let priority = priority(weights, factors, points + f64::from(site_factor));
+            // The partition's tier outranks any priority. The lowest score goes first, hence the
+            // minus.
+            let score = -((u64::from(tier) << 32 | u64::from(priority)) as f64);
             job.note(self.edition.1, [score, 0.0])[0]
         })
     }
@@ -220,7 +217,7 @@ impl Ranker for Multifactor {
     }
 
     fn goes_by_request(&self, job: &Job, state: &State) -> bool {
-        let has_own_terms = |site: &Arc<Site>| {
+        let has_individual_terms = |site: &Arc<Site>| {
             site.class(&job.request).accrual.is_some() || site.lifts.contains_key(&job.request.row)
         };
         self.site.is_none()
@@ -229,18 +226,14 @@ impl Ranker for Multifactor {
                 .catalog
                 .site
                 .as_ref()
-                .is_some_and(has_own_terms)
+                .is_some_and(has_individual_terms)
     }
 
     fn begin_round(&mut self, queue: &mut dyn Iterator<Item = &Job>, state: &State) {
         self.standing.last_period_end(state);
         let Some(site) = &mut self.site else { return };
-        let due = state.now()
-            - state
-                .cluster
-                .elapsed()
-                .checked_rem_euclid(site.every)
-                .unwrap_or(0);
+        let since_refresh = state.cluster.elapsed().checked_rem_euclid(site.every);
+        let due = state.now() - since_refresh.unwrap_or(0);
         if site.at.replace(due) != Some(due) {
             site.factors.clear();
             let ratings =

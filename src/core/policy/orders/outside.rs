@@ -1,4 +1,5 @@
-//! An order that lives outside Ares, and scores the whole queue once in each round.
+//! Adapts an order that is implemented outside Ares, such as a Python function. The external scorer
+//! receives a copy of the whole queue, at most once in each round.
 
 use std::fmt::Debug;
 use std::sync::Arc;
@@ -12,11 +13,11 @@ use crate::core::model::{Load, Overdue};
 use crate::core::policy::ranker::{Event, Ranker, score_each};
 use crate::core::workload::{Catalog, Request};
 
-/// The waiting jobs at one moment, the oldest first. It is a copy, so a caller may keep it.
+/// The waiting jobs at one moment, oldest first. This is a copy, so the scorer may keep it.
 #[derive(Clone)]
 pub struct QueueCopy {
     pub requests: Vec<Request>,
-    /// Each job's inputs in turn.
+    /// The inputs of all jobs, one row after another.
     pub inputs: Vec<f64>,
     #[cfg_attr(
         not(feature = "python"),
@@ -46,16 +47,16 @@ impl QueueCopy {
 }
 
 pub trait QueueScorer: Debug + Send + Sync {
-    /// The columns of the user's own that follow a job's other inputs.
+    /// The user-defined columns, which follow the other inputs in each job's row.
     fn extras(&self) -> &[Extra];
 
-    /// Whether it keeps nothing from call to call, and its scores compare from round to round. It
-    /// is then only called in a round that needs a score.
+    /// Whether the scorer keeps no state between calls, and its scores are comparable between
+    /// rounds. If so, it is only called in rounds that need a score.
     fn is_steady(&self) -> bool {
         false
     }
 
-    /// One score for each job.
+    /// Returns one score for each job.
     fn score(&self, queue: QueueCopy) -> Result<Vec<f64>>;
 }
 
@@ -66,7 +67,7 @@ pub struct Outside {
     /// This round's queue, until it has been scored.
     unscored: Option<(Vec<JobId>, QueueCopy)>,
     scores: FxHashMap<JobId, f64>,
-    /// The scorer's failure, until a score is asked for or an event is told.
+    /// The scorer's failure. It is kept here so that `score` or `observe` can report it.
     fault: Option<String>,
 }
 

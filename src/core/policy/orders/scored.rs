@@ -1,4 +1,6 @@
-//! A model or a rule as the order.
+//! The order that ranks jobs by the score of a model or a formula. It caches scores on the jobs and
+//! tells the queue which scores are fixed or bounded, so that a long queue needs few evaluations of
+//! the model.
 
 use std::sync::Arc;
 
@@ -16,17 +18,17 @@ pub struct Scored {
     model: Arc<Model>,
     reader: InputReader,
     outside_range: RangeCount,
-    /// By [`Input`].
+    /// Whether the model reads each input, indexed by [`Input`].
     reads: [bool; Input::COUNT],
     /// Set for a score that is a step function of the wait.
     steps: Option<Arc<WaitSteps>>,
-    /// For a linear score: the weight of the squared wait, which is the same for every job.
+    /// For a linear score, the weight of the squared wait. It is the same for every job.
     curvature: f64,
     digits: Digits,
 }
 
-/// A replay keeps only those digits of a score that an exported file keeps, so that the same jobs
-/// tie in both.
+/// How a score is rounded. A replay keeps only those digits of a score that an exported file keeps,
+/// so that the same jobs tie in both.
 #[derive(Clone, Copy)]
 enum Digits {
     All,
@@ -72,16 +74,15 @@ impl Scored {
         state.history.is_some() && (self.reads(Input::Estimate) || self.reads(Input::Remaining))
     }
 
-    /// The score before aging, were the job's AU full or not. It is kept until the wait passes the
-    /// next step.
+    /// The score before aging, assuming that the job's AU is or is not full. The score is cached
+    /// until the job's wait passes the next step.
     fn steady_score(&mut self, is_full: bool, job: &Job, state: &State) -> f64 {
         let waited = state.now() - job.waiting_since;
-        let (key, side) = (
-            self.steps
-                .as_ref()
-                .map_or(waited as u64, |steps| steps.passed(waited) as u64),
-            usize::from(is_full),
-        );
+        let key = self
+            .steps
+            .as_ref()
+            .map_or(waited as u64, |steps| steps.passed(waited) as u64);
+        let side = usize::from(is_full);
         let mut scores = job.noted(key).unwrap_or([f64::NAN; 2]);
         if scores[side].is_nan() {
             let inputs = self.reader.read(job, &state.cluster, state.now());
@@ -93,8 +94,9 @@ impl Scored {
         scores[side]
     }
 
-    /// The job's score in two parts. Once a job ages, the first part no longer changes with its wait,
-    /// and the second is the same for all such jobs. So their order is exactly that of the first.
+    /// The job's score as two parts to be added. Once a job is aging, the first part no longer
+    /// changes with its wait, and the second is the same for all aging jobs. The first part alone
+    /// therefore gives their order.
     fn score_parts(&mut self, is_full: bool, job: &Job, state: &State) -> [f64; 2] {
         let score = self.steady_score(is_full, job, state);
         match self
@@ -113,7 +115,8 @@ impl Scored {
         }
     }
 
-    /// The facts that the model reads, and that an [`Extent`] does not range over.
+    /// Packs into one number the job's attributes that the model reads and that an [`Extent`] holds
+    /// no range for.
     fn fixed_facts(&self, job: &Job) -> u128 {
         let request = &job.request;
         let facts = [
@@ -162,8 +165,8 @@ impl Ranker for Scored {
         }
         score_each(jobs, state, scores, |job| {
             let is_full = self.reads(Input::Full) && state.cluster.is_full(job.request.au);
-            let [own, shared] = self.score_parts(is_full, job, state);
-            digits.keep(own + shared)
+            let [individual, shared] = self.score_parts(is_full, job, state);
+            digits.keep(individual + shared)
         })
     }
 

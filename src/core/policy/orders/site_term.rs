@@ -1,4 +1,5 @@
-//! A model as Slurm's bounded site factor. A replay and `ares advise` both get their factors here.
+//! Turns a model's scores into Slurm's site factor, a bounded term of a job's priority. A replay
+//! and `ares advise` both get their factors here, so that they agree.
 
 use std::sync::Arc;
 
@@ -15,9 +16,9 @@ use crate::core::workload::time::Millis;
 #[derive(Debug, Clone)]
 pub struct SiteTerm {
     pub model: Arc<Model>,
-    /// Factors run from 0 to this.
+    /// The largest factor. The smallest is 0.
     pub range: u32,
-    /// How often the factors are written; 0 for every round.
+    /// How often the factors are written, or 0 for every round.
     pub refresh: Millis,
 }
 
@@ -35,7 +36,8 @@ pub struct SiteFactors {
     reader: InputReader,
     outside_range: RangeCount,
     ratings: Vec<Factor>,
-    /// What the model's guard follows. A caller that knows of earlier queues can set it.
+    /// The peak backlog that the model's guard follows. A caller that has seen earlier queues can
+    /// set it.
     pub peak_backlog: PeakBacklog,
 }
 
@@ -55,8 +57,9 @@ impl SiteFactors {
         &self.outside_range
     }
 
-    /// Rates jobs by their waits at time `at`. A model with no mapping of its own spreads the
-    /// queue's scores over the range. A job that is past the model's guard gets all of it.
+    /// Computes the factors of the jobs from their waits at time `at`. If the model has no stored
+    /// mapping, the queue's scores are spread over the range. An overdue job gets the highest
+    /// factor of its class.
     pub fn rate<'j>(
         &mut self,
         jobs: impl Iterator<Item = &'j Job>,
@@ -81,21 +84,16 @@ impl SiteFactors {
             factor: 0,
         }));
         let of_queue = || {
-            extent(
-                self.ratings
-                    .iter()
-                    .map(|rating| rating.score)
-                    .filter(|score| score.is_finite()),
-            )
-            .unwrap_or_default()
+            let scores = self.ratings.iter().map(|rating| rating.score);
+            extent(scores.filter(|score| score.is_finite())).unwrap_or_default()
         };
         let scores = steering
             .site
             .as_ref()
             .and_then(|map| map.scores)
             .unwrap_or_else(of_queue);
-        // On a pool, the guard ranks jobs in classes. A model that was tuned there keeps that order,
-        // with an equal part of the range for each class.
+        // On a pool, the guard divides jobs into classes. A model that was tuned on a pool keeps
+        // the order of those classes, and each class gets an equal part of the range.
         let is_important = |job: &Job| job.request.x.is_important();
         let classes = if steering.site.is_none() {
             overdue.includes_others = jobs.iter().any(|job| is_important(job))

@@ -1,4 +1,6 @@
-//! The second thing, after its tokens, on which a job's start depends.
+//! A job's *cost* is the number that, together with its tokens, decides whether it can start. A
+//! lower cost never makes a start harder, so the queue can skip a whole branch by looking at its
+//! lowest tokens and costs.
 
 use crate::core::engine::{Handle, State};
 use crate::core::policy::durations::Durations;
@@ -6,12 +8,12 @@ use crate::core::policy::victims::claim_of;
 
 #[derive(Debug, Clone, Copy)]
 pub enum Cost {
-    /// Under backfilling, how long it is expected to run.
+    /// With backfilling, the cost is the job's expected duration.
     Duration {
         durations: Durations,
         is_guarding: bool,
     },
-    /// Otherwise, the X with which it can make others yield.
+    /// Without backfilling, the cost is the X with which the job can make others yield.
     Claim,
 }
 
@@ -28,7 +30,7 @@ impl Cost {
         }
     }
 
-    /// Whether a job's cost changes while it waits.
+    /// Whether costs depend on estimates from history, and so can change while a job waits.
     #[inline]
     pub fn follows_history(self) -> bool {
         matches!(

@@ -1,10 +1,10 @@
-//! The candidates of a walk, from which the best is taken again and again.
+//! A priority queue for the candidates of a walk, from which the walk repeatedly takes the best.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-/// Most rounds take one or two candidates and drop the rest, so a heap is only built once more are
-/// asked for.
+/// Most rounds take one or two candidates and drop the rest. The first few are therefore found by a
+/// linear scan, and a heap is only built if more are needed.
 #[derive(Clone)]
 pub struct Heads<T> {
     unordered: Vec<T>,

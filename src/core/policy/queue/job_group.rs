@@ -1,7 +1,9 @@
-//! Jobs that are alike, but whose order changes as they wait or as estimates do.
+//! A job group holds similar jobs whose order changes as they wait or as their estimates change, so
+//! that they cannot share a lane.
 //!
-//! A cohort is a tree of summaries over its members. A summary bounds the ranks below it, so a walk
-//! opens only the branches that could hold the next job, and scores only the few jobs there.
+//! The group is a binary tree of summaries over its members. Each summary bounds the ranks under
+//! it, so a walk only opens the branches that could hold the next job, and only scores the few jobs
+//! there.
 
 use super::cost::Cost;
 use super::ranking_context::{Rank, RankingContext};
@@ -11,7 +13,7 @@ use crate::core::model::Overdue;
 use crate::core::stats::Interval;
 use crate::core::workload::time::Millis;
 
-/// The members under one leaf of the tree.
+/// The number of members under one leaf of the tree.
 const BUCKET: usize = 8;
 /// Node `n` has the children `2n` and `2n + 1`.
 pub const ROOT: u32 = 1;
@@ -19,14 +21,15 @@ pub const ROOT: u32 = 1;
 #[derive(Debug, Clone, Copy)]
 pub struct Member {
     pub job: Handle,
-    /// In a sorted cohort, its two keys as sortable bits.
+    /// In a sorted job group, the job's two keys as sortable bits.
     pub keys: [u64; 2],
 }
 
 #[derive(Debug, Clone, Copy)]
 struct Summary {
     first: JobId,
-    /// The member with the least of each key, and that with the most.
+    /// For each of the two keys, `best` holds the member with the lowest value and `worst` the
+    /// member with the highest.
     best: [(u64, Handle); 2],
     worst: [(u64, Handle); 2],
     tokens: Interval<u32>,
@@ -35,7 +38,7 @@ struct Summary {
     progress: Interval<Millis>,
     declared: Interval<Millis>,
     limit: Interval<Millis>,
-    /// Where costs do not follow the history.
+    /// The lowest cost of any member. It is 0 if costs follow the history.
     least_cost: i64,
 }
 
@@ -91,7 +94,8 @@ impl Summary {
         state.unestimated(self.best[0].1)
     }
 
-    /// With a history, this holds only if the members are of one kind.
+    /// The range of the members' estimates. With a history, the result is only valid if the members
+    /// are of one kind.
     fn estimates(&self, state: &State) -> Interval<Millis> {
         let job = self.any_member(state);
         state.history.as_ref().map_or(self.declared, |history| {
@@ -124,22 +128,23 @@ impl Summary {
     }
 }
 
-/// All members have the same headroom and the same urgency.
+/// A tree of similar waiting jobs. All members have the same headroom and the same urgency.
 #[derive(Debug, Clone)]
 pub struct JobGroup {
     is_sorted: bool,
-    /// By their first key as of the last rebuild, and then as they came, with gaps where members
-    /// have left.
+    /// The members, sorted by their first key at the last rebuild and followed by later arrivals. A
+    /// member that has left is replaced by `None`.
     members: Vec<Option<Member>>,
-    /// How many have come out of that order. Each loosens the bounds above it.
+    /// How many members have arrived out of key order. Each of them loosens the bounds above it.
     strays: usize,
     len: usize,
-    /// The second half are the leaves.
+    /// The summaries in heap order, with the leaves in the second half.
     nodes: Vec<Option<Summary>>,
-    /// The members' tokens times their estimates, and the history's version for which that holds.
+    /// The version of the history, and the members' total work at that version.
     work: Option<(u32, f64)>,
 }
 
+/// The job's estimated work, which is its tokens times its estimate.
 pub fn work_of(job: &Job) -> f64 {
     f64::from(job.tokens()) * job.estimate() as f64
 }
@@ -189,7 +194,7 @@ impl JobGroup {
             .map(|summary| summary.best[0].1)
     }
 
-    /// The positions of the members right under a node; `None` unless it is a leaf.
+    /// The positions of the members under a leaf, or `None` if the node is not a leaf.
     pub fn bucket(&self, node: u32) -> Option<std::ops::Range<u32>> {
         let first = (node as usize).checked_sub(self.leaves())? * BUCKET;
         Some(first as u32..(first + BUCKET).min(self.members.len()) as u32)
@@ -203,10 +208,8 @@ impl JobGroup {
         if self.members.len() == self.leaves() * BUCKET || self.strays > BUCKET + self.len / 32 {
             self.rebuild(cost, state);
         }
-        let (summary, mut node) = (
-            Summary::of(member, cost, state),
-            self.leaves() + self.members.len() / BUCKET,
-        );
+        let summary = Summary::of(member, cost, state);
+        let mut node = self.leaves() + self.members.len() / BUCKET;
         while node > 0 {
             self.nodes[node] = Some(self.nodes[node].map_or(summary, |known| known.join(summary)));
             node /= 2;
@@ -216,7 +219,7 @@ impl JobGroup {
         self.count_work(member.job, 1.0, state);
     }
 
-    /// Leaves every other member in its position, so that a walk can go on.
+    /// Removes a member. The other members keep their positions, so that a walk can continue.
     pub fn remove(&mut self, position: u32, cost: Cost, state: &State) {
         let Some(member) = self.members[position as usize].take() else {
             return;
@@ -272,7 +275,7 @@ impl JobGroup {
             .map(|(_, work)| work)
     }
 
-    /// At least the members' tokens times their estimates. It takes no look at each member.
+    /// An upper bound on the members' total work, computed without visiting each member.
     pub fn most_work(&self, state: &State) -> f64 {
         let bound = |all: &Summary| {
             self.len as f64 * f64::from(all.tokens.most) * all.estimates(state).most as f64
@@ -292,7 +295,8 @@ impl JobGroup {
         work
     }
 
-    /// Tokens and a cost that no member under the node needs less than.
+    /// Lower bounds on the tokens and the cost of the members under the node. Returns `None` if no
+    /// member there needs at most `most_tokens`.
     #[inline]
     pub fn least_needs(
         &self,
@@ -325,25 +329,26 @@ impl JobGroup {
             .is_some_and(|summary| summary.may_be_overdue(overdue))
     }
 
-    /// The first member that `is_wanted`, looking only under nodes that are `hopeful`.
+    /// The first member that `is_wanted` accepts. The search only descends into nodes that
+    /// `is_promising` accepts.
     pub fn find(
         &self,
         node: u32,
-        hopeful: &impl Fn(u32) -> bool,
+        is_promising: &impl Fn(u32) -> bool,
         is_wanted: &impl Fn(Handle) -> bool,
     ) -> Option<Handle> {
         match self.bucket(node) {
-            _ if !hopeful(node) => None,
+            _ if !is_promising(node) => None,
             Some(bucket) => bucket
                 .filter_map(|position| self.member(position))
                 .find(|&job| is_wanted(job)),
             None => [2 * node, 2 * node + 1]
                 .into_iter()
-                .find_map(|child| self.find(child, hopeful, is_wanted)),
+                .find_map(|child| self.find(child, is_promising, is_wanted)),
         }
     }
 
-    /// Whether every member under the node is known to go before this rank.
+    /// Whether every member under the node is known to rank before `rank`.
     pub fn is_before(&self, node: u32, rank: Rank, ranking_context: &mut RankingContext) -> bool {
         let Some(summary) = self.nodes[node as usize].as_ref() else {
             return false;
@@ -356,7 +361,7 @@ impl JobGroup {
                 &summary.extent(ranking_context.state),
                 ranking_context.state,
             );
-            // A score that is NaN goes after even an infinite one.
+            // A NaN score ranks after even an infinite one, so an infinite bound proves nothing.
             return ceiling.is_finite() && Rank::new(tier, ceiling, JobId(u32::MAX)) < rank;
         }
         let [(_, first), (_, second)] = summary.worst;
@@ -365,7 +370,7 @@ impl JobGroup {
         is_before(first) && (first == second || is_before(second))
     }
 
-    /// A rank that no member under the node goes before.
+    /// A lower bound on the ranks of the members under the node.
     pub fn floor(&self, node: u32, ranking_context: &mut RankingContext) -> Option<Rank> {
         let (summary, state) = (self.nodes[node as usize].as_ref()?, ranking_context.state);
         let (like, is_overdue) = (

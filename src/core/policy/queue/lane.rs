@@ -1,5 +1,6 @@
-//! The jobs of one lane, in order. It finds the next job that could start without looking at those
-//! that could not, which keeps an overloaded cluster from turning quadratic.
+//! A sorted tree of the jobs of one lane. The tree finds the next job that could start without
+//! visiting the jobs that could not, so that simulating an overloaded cluster does not take
+//! quadratic time.
 
 use crate::core::engine::{Handle, JobId};
 
@@ -11,13 +12,13 @@ pub type Key = (u64, JobId);
 #[derive(Debug, Clone, Copy)]
 pub struct Entry {
     pub key: Key,
-    /// With the tokens, all that decides whether the job can start: see [`super::Cost`].
+    /// The cost and the tokens together decide whether the job can start. See [`super::Cost`].
     pub cost: i64,
     pub tokens: u32,
     pub job: Handle,
 }
 
-/// A B-tree whose branches know the cheapest jobs below each child.
+/// A B-tree whose branches record the cheapest jobs under each child.
 #[derive(Debug, Clone)]
 pub enum LaneTree {
     Leaf(Vec<Entry>),
@@ -27,14 +28,17 @@ pub enum LaneTree {
 #[derive(Debug, Clone)]
 pub struct Child {
     tree: LaneTree,
-    /// Pairs of tokens and cost such that every job below needs at least as much as one of them.
+    /// A Pareto front of (tokens, cost). Every job under this child needs at least as much as one
+    /// of these pairs.
     cheapest: Vec<(u32, i64)>,
-    /// A removal leaves `cheapest` valid but too hopeful. It is tightened when it next misleads a
-    /// search.
+    /// Set by a removal, which leaves `cheapest` valid but possibly too optimistic. The front is
+    /// recomputed the next time that it misleads a search.
     is_slack: bool,
 }
 
-fn admit(cheapest: &mut Vec<(u32, i64)>, (tokens, cost): (u32, i64)) {
+/// Adds a pair to a Pareto front unless another pair dominates it, and removes the pairs that it
+/// dominates.
+fn update_cheapest(cheapest: &mut Vec<(u32, i64)>, (tokens, cost): (u32, i64)) {
     if !cheapest
         .iter()
         .any(|&(fewer, less)| fewer <= tokens && less <= cost)
@@ -61,12 +65,12 @@ impl Child {
         match &self.tree {
             LaneTree::Leaf(entries) => entries
                 .iter()
-                .for_each(|entry| admit(&mut self.cheapest, (entry.tokens, entry.cost))),
+                .for_each(|entry| update_cheapest(&mut self.cheapest, (entry.tokens, entry.cost))),
             LaneTree::Branch(children) => {
                 children
                     .iter()
                     .flat_map(|child| &child.cheapest)
-                    .for_each(|&pair| admit(&mut self.cheapest, pair));
+                    .for_each(|&pair| update_cheapest(&mut self.cheapest, pair));
                 self.is_slack = children.iter().any(|child| child.is_slack);
             }
         }
@@ -100,18 +104,13 @@ impl LaneTree {
         match self {
             Self::Leaf(entries) => {
                 // Most jobs join at the back.
-                entries.insert(
-                    entries
-                        .iter()
-                        .rposition(|other| other.key < entry.key)
-                        .map_or(0, |before| before + 1),
-                    entry,
-                );
+                let before = entries.iter().rposition(|other| other.key < entry.key);
+                entries.insert(before.map_or(0, |before| before + 1), entry);
                 (entries.len() > FANOUT).then(|| Self::Leaf(entries.split_off(FANOUT / 2)))
             }
             Self::Branch(children) => {
                 let at = Self::child_for(children, entry.key);
-                admit(&mut children[at].cheapest, (entry.tokens, entry.cost));
+                update_cheapest(&mut children[at].cheapest, (entry.tokens, entry.cost));
                 let right = children[at].tree.insert_below(entry)?;
                 children[at].tighten();
                 children.insert(at + 1, Child::new(right));
@@ -149,8 +148,9 @@ impl LaneTree {
         }
     }
 
-    /// The first entry that is not behind the walk and that `could_start` accepts. If that accepts
-    /// some tokens and cost, it must accept fewer tokens and a lower cost.
+    /// The first entry that the walk has not passed and that `could_start` accepts. `could_start`
+    /// must be monotonic: if it accepts a pair of tokens and cost, it must also accept fewer tokens
+    /// and a lower cost.
     pub fn first(
         &mut self,
         is_behind: &mut impl FnMut(&Entry) -> bool,
@@ -171,13 +171,13 @@ impl LaneTree {
             Self::Branch(children) => {
                 let start = children
                     .partition_point(|child| child.tree.last().is_some_and(&mut *is_behind));
-                let mut hopeful = children[start..].iter_mut().filter(|child| {
+                let mut promising = children[start..].iter_mut().filter(|child| {
                     child
                         .cheapest
                         .iter()
                         .any(|&(tokens, cost)| could_start(tokens, cost))
                 });
-                hopeful.find_map(|child| {
+                promising.find_map(|child| {
                     let found = child.tree.first(is_behind, could_start);
                     if found.is_none() && child.is_slack {
                         child.tighten();
@@ -188,7 +188,8 @@ impl LaneTree {
         }
     }
 
-    /// Shows the entries past `key` to `goes_on` in order, and says whether it took them all.
+    /// Calls `goes_on` with each entry after `key`, in order, until it returns false. Returns
+    /// whether it accepted every entry.
     pub fn all_past(&self, key: Option<Key>, goes_on: &mut impl FnMut(&Entry) -> bool) -> bool {
         let is_behind = |entry: &Entry| Some(entry.key) <= key;
         match self {

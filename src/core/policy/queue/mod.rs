@@ -1,8 +1,10 @@
-//! The waiting jobs, kept so that a round need not look at them all.
+//! The waiting jobs of a pool, stored so that a round does not have to look at all of them.
 //!
-//! A job is in one of three places. A *lane* stays sorted. A *cohort* bounds the ranks of its
-//! members. The rest are *loose*, and scored in each round, which is the quickest way while they
-//! are few.
+//! Each job is in one of three places: a *lane* (`lane`) keeps its jobs sorted, a *job group*
+//! (`job_group`) keeps bounds on the ranks of its members, and the remaining *loose* jobs are
+//! scored in every round, which is fastest while they are few. `walk` merges the three in rank
+//! order, with its current candidates in `heads`. `ranking_context` supplies the ranks, and `cost`
+//! says what a start depends on apart from tokens.
 
 mod cost;
 mod heads;
@@ -31,7 +33,7 @@ struct OpenLane {
     tree: LaneTree,
     /// The next job that the walk in progress will consider.
     front: Option<Entry>,
-    /// The last job that it has handed out.
+    /// The last job of this lane that the walk has returned.
     visited: Option<Key>,
 }
 
@@ -41,7 +43,7 @@ struct Loose {
     tokens: u32,
 }
 
-/// What the members of a cohort have in common.
+/// What the members of a job group have in common.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 struct JobGroupKey {
     ranker_group: u128,
@@ -49,27 +51,28 @@ struct JobGroupKey {
     is_sorted: bool,
     urgency: u8,
     was_yielded: bool,
-    /// Where estimates from history matter, the jobs' kind.
+    /// The kind of the jobs, if estimates from history matter to the ranker or the queue.
     kind: Option<Kind>,
-    /// The rough size of their tokens, estimates and limits. The narrower that is, the tighter are
-    /// the bounds.
+    /// The size classes of the jobs' tokens, estimates and limits. Narrower classes give tighter
+    /// bounds.
     sizes: [u16; 3],
 }
 
-/// When loose jobs are gathered into cohorts.
+/// The thresholds at which loose jobs are gathered into job groups.
 #[derive(Clone, Copy)]
 struct Gathering {
     fewest_loose: usize,
     fewest_members: usize,
-    /// Twice the fewest loose jobs since the last time, so that the work of gathering stays in
-    /// proportion.
+    /// Twice the smallest number of loose jobs since the last gathering. Waiting for that many
+    /// keeps the work of gathering proportional to the number of new jobs.
     next_at: usize,
 }
 
 #[derive(Clone)]
 pub struct Queue {
     cost: Cost,
-    /// A guard can move any job, and a lane cannot follow a cost that changes.
+    /// Lanes are not used with a guard, which can move any job, or with costs that change while
+    /// jobs wait.
     has_lanes: bool,
     /// Whether the queue itself reads estimates, whatever the ranker does.
     reads_estimates: bool,
@@ -85,7 +88,7 @@ pub struct Queue {
     scratch: walk::Scratch,
 }
 
-/// The number's order of magnitude, in steps of which `1 << bits` make a doubling.
+/// The number's size class on a logarithmic scale with `1 << bits` classes for each doubling.
 fn rough_size(number: i64, bits: u32) -> u16 {
     ((number as f32).to_bits() >> (23 - bits)) as u16
 }
@@ -113,7 +116,7 @@ impl Queue {
         }
     }
 
-    /// For a rule that walks the queue in two orders.
+    /// Keeps every job loose. A rule that walks the queue in two different orders needs this.
     pub fn all_loose(self) -> Self {
         Self {
             has_lanes: false,
@@ -183,7 +186,7 @@ impl Queue {
         }
     }
 
-    /// Takes out a job that leaves between two walks. Outside the lanes, it has to be searched for.
+    /// Removes a job that leaves between two walks. A job outside the lanes needs a linear search.
     pub fn remove(&mut self, handle: Handle, ranking_context: &mut RankingContext) {
         let (state, job) = (ranking_context.state, ranking_context.state.job(handle));
         self.len -= 1;
@@ -213,17 +216,17 @@ impl Queue {
         }
     }
 
+    /// The key of the job group that the job belongs in and its entry there, or `None` if the job
+    /// must stay loose.
     fn job_group_place(
         &self,
         handle: Handle,
         ranking_context: &mut RankingContext,
     ) -> Option<(JobGroupKey, Member)> {
         let (state, job) = (ranking_context.state, ranking_context.state.job(handle));
-        let (ranker_group, keys) = match ranking_context
-            .ranker
-            .likeness(job, state)
-            .filter(|_| ranking_context.head != Some(job.id))?
-        {
+        let likeness = ranking_context.ranker.likeness(job, state);
+        let is_head = ranking_context.head == Some(job.id);
+        let (ranker_group, keys) = match likeness.filter(|_| !is_head)? {
             Likeness::Sorted { group, keys } => (group.into(), Some(keys.map(sortable))),
             Likeness::Bounded { group } => (group, None),
         };
@@ -236,8 +239,8 @@ impl Queue {
             was_yielded: job.progress() > 0,
             kind: is_by_kind.then_some(job.kind),
             sizes: match keys {
-                // With one claim, a branch's fewest tokens say exactly whether it holds a job that
-                // could start.
+                // If all members have the same claim, the smallest token count of a branch says
+                // exactly whether the branch holds a job that could start.
                 Some(_) if matches!(self.cost, Cost::Claim) => {
                     [self.cost.of(handle, state) as u16, 0, 0]
                 }
@@ -255,7 +258,7 @@ impl Queue {
         ))
     }
 
-    /// Once many jobs are loose, moves those that have enough like them into cohorts.
+    /// Once many jobs are loose, moves each job that has enough similar jobs into a job group.
     pub fn gather(&mut self, ranking_context: &mut RankingContext) {
         let Gathering {
             fewest_loose,
@@ -321,8 +324,9 @@ impl Queue {
             .chain(in_job_groups)
     }
 
-    /// How long the cluster would need to work off the queue by the estimates, if that is more than
-    /// `peak`. Only a guard asks this and the next, so there are no lanes.
+    /// The estimated time that the cluster needs to work off the queue, if that is more than
+    /// `peak`. Lanes are ignored here and in `has_unimportant_job`, because only a guard calls
+    /// these methods and a queue with a guard has no lanes.
     pub fn backlog_above(&mut self, peak: f64, state: &State) -> Option<f64> {
         let loose: f64 = self
             .loose
@@ -333,39 +337,40 @@ impl Queue {
             Some((loose + in_job_groups) / f64::from(state.cluster.capacity()))
                 .filter(|&backlog| backlog > peak)
         };
-        above(
-            self.job_groups
-                .iter()
-                .map(|(_, job_group)| job_group.most_work(state))
-                .sum(),
-        )?;
-        above(
-            self.job_groups
-                .iter_mut()
-                .map(|(_, job_group)| job_group.work(state))
-                .sum(),
-        )
+        // Try a cheap upper bound before computing the exact work.
+        let upper_bound: f64 = self
+            .job_groups
+            .iter()
+            .map(|(_, job_group)| job_group.most_work(state))
+            .sum();
+        above(upper_bound)?;
+        let exact: f64 = self
+            .job_groups
+            .iter_mut()
+            .map(|(_, job_group)| job_group.work(state))
+            .sum();
+        above(exact)
     }
 
-    /// Whether a job that is not important is overdue.
+    /// Whether any overdue job is not important.
     pub fn has_unimportant_job(&self, overdue: Overdue, state: &State) -> bool {
-        let is_one = |job: Handle| {
+        let is_match = |job: Handle| {
             let job = state.unestimated(job);
             overdue.includes(job) && !job.request.x.is_important()
         };
-        let has_one = |job_group: &JobGroup| {
+        let has_match = |job_group: &JobGroup| {
             job_group
                 .find(
                     ROOT,
                     &|node| job_group.may_be_overdue(node, overdue),
-                    &is_one,
+                    &is_match,
                 )
                 .is_some()
         };
-        self.loose.iter().any(|loose| is_one(loose.job))
+        self.loose.iter().any(|loose| is_match(loose.job))
             || self
                 .job_groups
                 .iter()
-                .any(|(key, job_group)| key.urgency > 0 && has_one(job_group))
+                .any(|(key, job_group)| key.urgency > 0 && has_match(job_group))
     }
 }

@@ -1,4 +1,5 @@
-//! The order, the limit and the guard, as a round asks them.
+//! The ranking context bundles a policy's ranker, limit and guard with the current state. Both
+//! schedulers use it to rank jobs, to check their limits and to report events to the policy.
 
 use crate::core::engine::{Handle, Job, JobId, Reason, State};
 use crate::core::error::{Error, Result};
@@ -21,12 +22,12 @@ impl Rank {
         self.0 as u32 == job.0
     }
 
-    /// For a scheduler that breaks ties in its own way.
+    /// The tier and the score as sortable bits, for a scheduler that breaks ties differently.
     pub fn without_id(self) -> (u8, u64) {
         ((self.0 >> 96) as u8, (self.0 >> 32) as u64)
     }
 
-    /// `None` for a job that is past the guard.
+    /// The job's score, or `None` for an overdue job, which is ranked by age.
     pub fn score(self) -> Option<f64> {
         let (tier, bits) = self.without_id();
         (tier % 2 == 1).then(|| of_sortable(bits))
@@ -38,11 +39,11 @@ pub struct RankingContext<'j> {
     limit: Option<&'j mut dyn Limit>,
     pub state: &'j State,
     pub overdue: Overdue,
-    /// A job that goes before all others. It must be loose.
+    /// A job that goes before all others. It must be a loose job in the queue.
     pub head: Option<JobId>,
-    /// Whether the order is set aside. All jobs must be loose.
+    /// Whether jobs are ranked by submission in place of the order. All jobs must then be loose.
     pub(super) goes_by_submission: bool,
-    /// Whether the round only gives advice. The ranker then learns nothing from its decisions,
+    /// Whether the round only gives advice. The ranker is then not told of the round's decisions,
     /// unless it needs them within the round.
     pub is_advisory: bool,
     /// The ranker's first failure. It ends the walk, and then the replay.
@@ -102,7 +103,8 @@ impl<'j> RankingContext<'j> {
         score[0]
     }
 
-    /// The rank of a job that needs no score. Overdue jobs go by age.
+    /// The job's rank, if that is known without a score. This is so for the head, for overdue jobs,
+    /// which rank by age, and when ranking by submission.
     #[inline]
     pub fn unscored_rank(&self, job: &Job) -> Option<Rank> {
         if self.goes_by_submission || self.head == Some(job.id) {
@@ -128,7 +130,8 @@ impl<'j> RankingContext<'j> {
         })
     }
 
-    /// Adds a job to the batch, unless its rank is known without a score.
+    /// Returns the job's rank if that is known without a score, and otherwise adds the job to the
+    /// batch.
     #[inline]
     pub fn add(&self, batch: &mut Batch, handle: Handle, tag: u32) -> Option<Rank> {
         let rank = self.unscored_rank(self.state.unestimated(handle));
@@ -139,7 +142,7 @@ impl<'j> RankingContext<'j> {
         rank
     }
 
-    /// Empties the batch, and hands out each job's rank with its tag.
+    /// Scores and empties the batch, and calls `ranked` with each job's rank and tag.
     #[inline]
     pub fn rank_batch(&mut self, batch: &mut Batch, mut ranked: impl FnMut(Rank, u32)) {
         if batch.to_score.is_empty() {
@@ -191,7 +194,7 @@ impl<'j> RankingContext<'j> {
         self.limit.is_some()
     }
 
-    /// Whether a start can change the ranking, or who is eligible.
+    /// Whether a start can change the ranking or make another job eligible.
     pub fn changes_with_each_start(&self) -> bool {
         self.ranker.ranks_after_each_start()
             || self

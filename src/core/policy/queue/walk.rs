@@ -1,5 +1,6 @@
-//! One round's pass over the queue in rank order, merging the lanes, the cohorts and the loose
-//! jobs.
+//! A walk returns the waiting jobs to an admission rule in rank order during one round. It merges
+//! the lanes, the job groups and the loose jobs, and skips the jobs that the rule does not want.
+//! The current candidates of the merge are called *heads*.
 
 use super::cost::Cost;
 use super::heads::Heads;
@@ -9,7 +10,7 @@ use super::ranking_context::{Batch, Rank, RankingContext};
 use super::{Loose, OpenLane, Queue};
 use crate::core::engine::{Handle, JobId};
 
-/// Where a candidate is. A node of a cohort stands for all the members under it.
+/// The location of a candidate. A node of a job group stands for all the members under it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Spot {
     Lane(u32),
@@ -22,23 +23,24 @@ enum Spot {
 #[derive(Clone, Default)]
 pub(super) struct Scratch {
     heads: Heads<(Rank, Spot)>,
-    /// The candidates outside the lanes that were not wanted. A yield may change that.
+    /// The candidates outside the lanes that were not wanted. They are kept because a yield may
+    /// make them wanted.
     parked: Vec<Spot>,
     batch: Batch,
-    /// By handle, the pass in which a job outside the lanes was last handed out.
+    /// By handle, the pass in which a job outside the lanes was last returned.
     visited_in: Vec<u64>,
     pass: u64,
     taken_loose: Vec<u32>,
     emptied_job_groups: Vec<u32>,
 }
 
-/// The jobs that an admission rule has a use for.
+/// Describes the jobs that an admission rule wants to see next.
 #[derive(Clone, Copy)]
 pub struct Wanted<F> {
-    /// No wider job is wanted. It spares asking `could_start`.
+    /// No job with more tokens is wanted. Checking this first saves calls of `could_start`.
     pub most_tokens: u32,
-    /// Takes tokens and a cost. If it accepts a pair, it must accept fewer tokens and a lower
-    /// cost.
+    /// A test of a job's tokens and cost. If it accepts a pair, it must also accept fewer tokens
+    /// and a lower cost.
     pub could_start: F,
     /// Whether an overdue job is wanted even if it cannot start.
     pub or_overdue: bool,
@@ -49,19 +51,21 @@ pub struct Walk<'w, 'j> {
     pub ranking_context: &'w mut RankingContext<'j>,
     cost: Cost,
     reranks: bool,
-    /// The job last handed out. With a single lane nothing is ranked.
+    /// The rank and location of the job that was last returned. There is no rank if the queue is a
+    /// single lane.
     current: Option<(Option<Rank>, Spot)>,
     /// Whether every job will start, whatever the ranking.
     is_uncontested: bool,
     /// Whether the heads must be found again from the start.
     is_stale: bool,
-    /// Whether more is wanted than when the heads were found.
+    /// Whether the rule may now want jobs that it did not want when the heads were found.
     is_wider: bool,
-    /// Whether the jobs already visited get another turn then.
+    /// Whether the jobs already visited get another turn when the heads are next found.
     must_restart: bool,
 }
 
-/// The tokens of a loose job that has been taken. It keeps its position until the walk is over.
+/// The token count that marks a loose job as taken. The job keeps its position until the walk is
+/// over.
 const TAKEN: u32 = 0;
 
 impl<'w, 'j> Walk<'w, 'j> {
@@ -95,8 +99,8 @@ impl<'w, 'j> Walk<'w, 'j> {
         self.cost.of(job, self.ranking_context.state)
     }
 
-    /// From here on, jobs are taken to run for at least their declared estimates. Says whether that
-    /// is new.
+    /// From now on, assumes that jobs run for at least their declared estimates. Returns true if
+    /// that was not assumed before.
     pub fn start_guarding(&mut self) -> bool {
         let Cost::Duration { is_guarding, .. } = &mut self.cost else {
             return false;
@@ -104,8 +108,8 @@ impl<'w, 'j> Walk<'w, 'j> {
         !std::mem::replace(is_guarding, true)
     }
 
-    /// Spares the scoring if all jobs fit together into `free` tokens, and the round may start
-    /// `most` jobs.
+    /// Turns off scoring if the ranking cannot matter, because all jobs fit together into `free`
+    /// tokens and there are no more than `most` of them.
     pub fn skip_ranking_if_all_fit(&mut self, free: u32, most: usize) {
         let Queue { loose, len, .. } = &*self.queue;
         let left = || {
@@ -118,7 +122,7 @@ impl<'w, 'j> Walk<'w, 'j> {
             !self.reranks && loose.len() == *len && *len <= most && left().is_some();
     }
 
-    /// Whether any job needs at most `free` tokens, whatever its limit.
+    /// Whether any job needs at most `free` tokens, regardless of its limit.
     pub fn any_fits(&mut self, free: u32) -> bool {
         let Queue {
             loose,
@@ -140,13 +144,13 @@ impl<'w, 'j> Walk<'w, 'j> {
                 }))
     }
 
-    /// The tokens and cost of some eligible job that is wanted, whatever its rank.
+    /// The tokens and cost of some eligible job that is wanted, regardless of its rank.
     pub fn any(&mut self, wanted: &Wanted<impl Fn(u32, i64) -> bool>) -> Option<(u32, i64)> {
         let is_wanted = |job: Handle| self.accepts(job, wanted);
         let in_job_group = |job_group: usize| {
             self.queue.job_groups[job_group].1.find(
                 ROOT,
-                &|node| self.is_hopeful(job_group as u32, node, wanted),
+                &|node| self.is_promising(job_group as u32, node, wanted),
                 &is_wanted,
             )
         };
@@ -167,12 +171,10 @@ impl<'w, 'j> Walk<'w, 'j> {
                         .ranking_context
                         .headroom(tree.last()?.job)
                         .min(wanted.most_tokens);
-                    Some(
-                        tree.first(&mut |_| false, &|tokens, cost| {
-                            tokens <= headroom && (wanted.could_start)(tokens, cost)
-                        })?
-                        .job,
-                    )
+                    let could_start =
+                        |tokens, cost| tokens <= headroom && (wanted.could_start)(tokens, cost);
+                    let entry = tree.first(&mut |_| false, &could_start)?;
+                    Some(entry.job)
                 })
             });
         found.map(|job| {
@@ -202,7 +204,7 @@ impl<'w, 'j> Walk<'w, 'j> {
         self.reranks && scratch.visited_in.get(job.index()) == Some(&scratch.pass)
     }
 
-    /// The next eligible job that is wanted. Within a round, what is wanted may only grow stricter,
+    /// The next eligible job that is wanted. Within a round, `wanted` may only become stricter,
     /// unless [`Self::reopen`] is called.
     pub fn next(&mut self, wanted: &Wanted<impl Fn(u32, i64) -> bool>) -> Option<Handle> {
         if let Some(lane) = self.only_lane() {
@@ -236,8 +238,8 @@ impl<'w, 'j> Walk<'w, 'j> {
                     continue;
                 }
                 Spot::Lane(lane) => {
-                    // A head whose lane has since found another front is passed over here, which is
-                    // cheaper than removing it.
+                    // A head is outdated if its lane has found another front since. Skipping it
+                    // here is cheaper than removing it from the heads.
                     let front = self.queue.lanes[lane as usize]
                         .front
                         .take_if(|front| rank.is_of(front.key.1));
@@ -262,7 +264,8 @@ impl<'w, 'j> Walk<'w, 'j> {
         None
     }
 
-    /// Where ranks hold for the round, the walk's own rank already says who has had a turn.
+    /// Records that the job has had its turn. This is only needed if ranks change within the round,
+    /// since otherwise the walk's current rank shows which jobs it has passed.
     fn mark_visited(&mut self, job: Handle) {
         let Scratch {
             visited_in, pass, ..
@@ -273,7 +276,8 @@ impl<'w, 'j> Walk<'w, 'j> {
         }
     }
 
-    /// With one lane there is nothing to merge.
+    /// The lane that holds the whole queue, if there is one and ranks are fixed for the round. The
+    /// walk then has nothing to merge.
     #[inline]
     fn only_lane(&self) -> Option<u32> {
         let Queue {
@@ -286,9 +290,9 @@ impl<'w, 'j> Walk<'w, 'j> {
         (loose.is_empty() && job_groups.is_empty() && !self.reranks).then_some(lane)
     }
 
-    /// A quick way past at most `most` of the next eligible jobs, for as long as `passes` takes
-    /// their ids, tokens and costs. It may stop sooner, and [`Self::next`] goes on from there.
-    /// Returns how many were passed.
+    /// Quickly skips up to `most` of the next eligible jobs, for as long as `passes` accepts their
+    /// ids, tokens and costs. It may stop sooner, and [`Self::next`] continues from where it
+    /// stopped. Returns the number of jobs skipped.
     #[inline]
     pub fn pass(&mut self, most: usize, mut passes: impl FnMut(JobId, u32, i64) -> bool) -> usize {
         let Some(lane) = self.only_lane() else {
@@ -299,9 +303,10 @@ impl<'w, 'j> Walk<'w, 'j> {
             .last()
             .map_or(0, |last| self.ranking_context.headroom(last.job));
         let (mut count, mut last) = (0, *visited);
-        tree.all_past(last, &mut |&Entry {
-                                      key, tokens, cost, ..
-                                  }| {
+        tree.all_past(last, &mut |entry: &Entry| {
+            let Entry {
+                key, tokens, cost, ..
+            } = *entry;
             let is_passed = tokens <= headroom && count < most && passes(key.1, tokens, cost);
             if is_passed {
                 (count, last) = (count + 1, Some(key));
@@ -353,9 +358,9 @@ impl<'w, 'j> Walk<'w, 'j> {
         self.is_wanted(job, tokens, wanted) && tokens <= self.ranking_context.headroom(job)
     }
 
-    /// Whether a job under this node of a cohort could be accepted.
+    /// Whether a job under this node of a job group could be accepted.
     #[inline]
-    fn is_hopeful(
+    fn is_promising(
         &self,
         job_group: u32,
         node: u32,
@@ -377,8 +382,8 @@ impl<'w, 'j> Walk<'w, 'j> {
         needs.is_some_and(|(tokens, cost)| (wanted.could_start)(tokens, cost))
     }
 
-    /// Where ranks hold for the round, the walk goes on from its rank; otherwise, with the jobs not
-    /// yet visited.
+    /// The rank up to which the walk has advanced. It is `None` if ranks change within the round,
+    /// in which case the walk continues with the jobs that it has not visited.
     fn passed(&self) -> Option<Rank> {
         self.current
             .and_then(|(rank, _)| rank)
@@ -429,12 +434,13 @@ impl<'w, 'j> Walk<'w, 'j> {
         }
     }
 
-    /// Keeps the heads that are ranked already, and gives what was not wanted another look.
+    /// Reconsiders the candidates that were not wanted, and keeps the heads that are already
+    /// ranked.
     fn widen(&mut self, wanted: &Wanted<impl Fn(u32, i64) -> bool>) {
         self.is_wider = false;
 
         self.advance_lanes(wanted);
-        // What is parked again goes to the back.
+        // Candidates that are parked again are appended after the ones that this loop reads.
         let parked = self.queue.scratch.parked.len();
         for at in 0..parked {
             let spot = self.queue.scratch.parked[at];
@@ -464,7 +470,8 @@ impl<'w, 'j> Walk<'w, 'j> {
         self.queue.scratch.parked.drain(..parked);
     }
 
-    /// Makes a wanted job a candidate: at once if it is overdue, else with the rest of its batch.
+    /// Makes the job a candidate if it is wanted, and parks it otherwise. An overdue job becomes a
+    /// head at once, and any other job when its batch is ranked.
     #[inline]
     fn offer(
         &mut self,
@@ -503,7 +510,7 @@ impl<'w, 'j> Walk<'w, 'j> {
         node: u32,
         wanted: &Wanted<impl Fn(u32, i64) -> bool>,
     ) {
-        if !self.is_hopeful(job_group, node, wanted) {
+        if !self.is_promising(job_group, node, wanted) {
             self.queue
                 .scratch
                 .parked
@@ -512,12 +519,10 @@ impl<'w, 'j> Walk<'w, 'j> {
             .1
             .floor(node, self.ranking_context)
         {
-            // After a yield, many jobs that have had their turn may fit. Opening their nodes would
-            // score them all.
-            let (passed, members) = (
-                self.passed().filter(|&passed| floor < passed),
-                &self.queue.job_groups[job_group as usize].1,
-            );
+            // After a yield, many jobs that have had their turn may fit. Skip the nodes that hold
+            // only such jobs, because opening them would score them all.
+            let passed = self.passed().filter(|&passed| floor < passed);
+            let members = &self.queue.job_groups[job_group as usize].1;
             if !passed.is_some_and(|passed| members.is_before(node, passed, self.ranking_context)) {
                 self.queue
                     .scratch
@@ -527,9 +532,9 @@ impl<'w, 'j> Walk<'w, 'j> {
         }
     }
 
-    /// Puts a node's children, or its members, in its place among the candidates.
+    /// Replaces a node among the candidates with its children, or with its members if it is a leaf.
     fn open(&mut self, job_group: u32, node: u32, wanted: &Wanted<impl Fn(u32, i64) -> bool>) {
-        if !self.is_hopeful(job_group, node, wanted) {
+        if !self.is_promising(job_group, node, wanted) {
             return self
                 .queue
                 .scratch
@@ -540,10 +545,11 @@ impl<'w, 'j> Walk<'w, 'j> {
             return (2 * node..2 * node + 2)
                 .for_each(|child| self.offer_node(job_group, child, wanted));
         };
-        let (passed, spot) = (self.passed(), |position| Spot::Member {
+        let passed = self.passed();
+        let spot = |position| Spot::Member {
             job_group,
             position,
-        });
+        };
         for position in bucket {
             if let Some(job) = self.queue.job_groups[job_group as usize].1.member(position) {
                 self.offer(
@@ -558,7 +564,7 @@ impl<'w, 'j> Walk<'w, 'j> {
         self.rank_offered(passed, spot);
     }
 
-    /// Finds a lane's next candidate past `key` and past `rank`.
+    /// Finds a lane's next candidate after both `key` and `rank`.
     fn advance(
         &mut self,
         lane: u32,
@@ -581,7 +587,8 @@ impl<'w, 'j> Walk<'w, 'j> {
             return;
         }
         let mut found = front.map(|front| self.ranking_context.rank(front.job));
-        // A search by rank scores many jobs, and few lanes need one.
+        // A search by rank scores many jobs, so it is only done if the search by key found a job
+        // that the walk has already passed.
         if found.is_some() && found <= rank {
             let mut is_behind = |entry: &Entry| {
                 Some(entry.key) <= key || Some(self.ranking_context.rank(entry.job)) <= rank
@@ -594,8 +601,8 @@ impl<'w, 'j> Walk<'w, 'j> {
         }
     }
 
-    /// Drops at once the loose jobs that a much stricter rule would drop one by one. No yield may
-    /// follow.
+    /// Drops in one sweep the loose candidates that a much stricter `wanted` would reject one by
+    /// one. No job may yield afterwards in this round.
     pub fn narrow(&mut self, wanted: &Wanted<impl Fn(u32, i64) -> bool>) {
         let mut heads = std::mem::take(&mut self.queue.scratch.heads);
         heads.retain(|&(_, spot)| match spot {
@@ -608,7 +615,7 @@ impl<'w, 'j> Walk<'w, 'j> {
         self.queue.scratch.heads = heads;
     }
 
-    /// Takes the job last handed out from the queue.
+    /// Removes the job that was last returned from the queue.
     pub fn take(&mut self) {
         let queue = &mut *self.queue;
         match self.current {
@@ -642,8 +649,8 @@ impl<'w, 'j> Walk<'w, 'j> {
         self.is_stale |= self.reranks;
     }
 
-    /// Makes the job last handed out a loose one, so that its rank can change. It stays in the
-    /// queue.
+    /// Turns the job that was last returned into a loose job, so that its rank can change. The job
+    /// stays in the queue.
     pub fn loosen(&mut self, job: Handle) {
         if !matches!(self.current, Some((_, Spot::Loose(_)))) {
             self.take();
@@ -655,17 +662,15 @@ impl<'w, 'j> Walk<'w, 'j> {
         }
     }
 
-    /// Walks the jobs that are left once more, from the oldest.
+    /// Restarts the walk over the remaining jobs, in order of submission.
     pub fn go_by_submission(&mut self) {
-        (
-            self.ranking_context.goes_by_submission,
-            self.current,
-            self.is_stale,
-        ) = (true, None, true);
+        self.ranking_context.goes_by_submission = true;
+        self.current = None;
+        self.is_stale = true;
     }
 
-    /// Says that jobs have yielded. Those further on may fit after all if that left `more_free`, or
-    /// freed a quota.
+    /// Tells the walk that jobs have yielded. Jobs further back may now fit, if the yields left
+    /// `more_free` tokens than before or freed some of a quota.
     pub fn reopen(&mut self, more_free: bool) {
         self.is_wider |= more_free || self.ranking_context.has_limit();
         self.is_stale |= self.reranks;

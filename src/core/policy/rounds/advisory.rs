@@ -1,5 +1,6 @@
-//! Rounds for a cluster that another program runs. A round here is the same pass as in a replay,
-//! but it only gives advice: the scheduler's books change when it is told what was really done.
+//! Rounds for a cluster that another program runs, as used by the service. A round here is the same
+//! pass as in a replay, but its decisions are only advice. The scheduler's state changes when the
+//! caller reports what really happened.
 
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
@@ -14,12 +15,12 @@ use crate::core::saved::Saved;
 
 pub struct AdvisoryRounds {
     rounds: Rounds,
-    /// The jobs that the last pass would start. They stay out of the queue until the next, since
-    /// the caller nearly always starts them.
+    /// The jobs that the last pass advised starting. They stay out of the queue until the next
+    /// pass, since the caller nearly always starts them.
     advised_starts: FxHashSet<Handle>,
     advised_yields: FxHashSet<Handle>,
-    /// Whether a round could do anything. A replay skips the others, and a guard or a plan would
-    /// move on in them, so they are skipped here too.
+    /// Whether the next round could decide anything. A replay skips the rounds that could not. They
+    /// must be skipped here too, because they would advance the state of a guard or a plan.
     may_change: bool,
 }
 
@@ -63,8 +64,8 @@ impl AdvisoryRounds {
         })
     }
 
-    /// Makes new rounds the ones that were saved, which had those `jobs`. Returns the waiting ones
-    /// that are now too wide to start.
+    /// Restores newly created rounds from `saved`. `jobs` are the jobs that they held when they
+    /// were saved. Returns the waiting jobs that are now too wide to start.
     pub fn restore(
         &mut self,
         saved: &SavedRounds,
@@ -90,20 +91,20 @@ impl AdvisoryRounds {
         Ok(too_wide)
     }
 
-    /// Says that the next pass of either kind may find something new.
+    /// Records that the next round or filling pass may find something new.
     pub fn note_change(&mut self) {
         (self.rounds.core.has_event, self.may_change) = (true, true);
     }
 
-    /// Returns false if the job is too wide to start, and then does not keep it.
+    /// Queues a new job. If the job is too wide to start, it is not kept and the result is false.
     pub fn submitted(&mut self, job: Handle, state: &State) -> Result<bool> {
         self.may_change = true;
         let fits = state.unestimated(job).tokens() <= state.cluster.capacity();
         Ok(fits && self.rounds.submitted(job, state)?)
     }
 
-    /// Takes a job that the order already knows. Returns false if it waits and is too wide to
-    /// start.
+    /// Takes back a job that the order has already observed. Returns false if the job waits and is
+    /// too wide to start.
     pub fn take_back(&mut self, job: Handle, state: &State) -> Result<bool> {
         let is_kept = self.rounds.inherited(job, &[], state, &mut ())?;
         if !is_kept {
@@ -133,7 +134,7 @@ impl AdvisoryRounds {
         }
     }
 
-    /// Told before the state has the job running.
+    /// Reports a start. It must be called before the job is marked as running in the state.
     pub fn started(&mut self, handle: Handle, state: &State) -> Result<()> {
         self.dequeue(handle, state);
         self.rounds
@@ -143,7 +144,8 @@ impl AdvisoryRounds {
         self.began_running(handle, state)
     }
 
-    /// The same for a job that was not kept. It could never resume, so it is never chosen to yield.
+    /// Like `started`, but for a job that was not kept. Such a job could never resume, so it is
+    /// never chosen to yield.
     pub fn started_unasked(&mut self, job: Handle, state: &State) -> Result<()> {
         self.note_change();
         ranking_context(&mut self.rounds.policy_parts, state).widest(state.job(job))?;
@@ -158,7 +160,8 @@ impl AdvisoryRounds {
         self.observe(Event::Started, job, state)
     }
 
-    /// Told while the state still has the job running. [`Self::take_back`] follows once it waits.
+    /// Reports a yield. It must be called while the job is still running in the state, and be
+    /// followed by [`Self::take_back`] once the job waits.
     pub fn yielded(&mut self, job: Handle, state: &State) -> Result<()> {
         if !self.advised_yields.remove(&job) {
             self.note_change();
@@ -178,7 +181,7 @@ impl AdvisoryRounds {
         self.rounds.finished(job, state)
     }
 
-    /// The job leaves, and no run time is learned from it.
+    /// Reports that the job was cancelled. No run time is learned from it.
     pub fn cancelled(&mut self, job: Handle, state: &State) -> Result<()> {
         self.note_change();
         match state.unestimated(job).started {
@@ -197,13 +200,15 @@ impl AdvisoryRounds {
         }
     }
 
-    /// What a round would do now, or else a filling pass.
+    /// The decisions that a round would make now, or those of a filling pass if `is_round` is
+    /// false.
     pub fn advise(&mut self, is_round: bool, state: &State) -> Result<Vec<Decision>> {
         self.withdraw_advice(state);
         let (core, mut decisions) = (&mut self.rounds.core, Vec::new());
         let has_event = std::mem::take(&mut core.has_event);
         let is_due = if is_round { self.may_change } else { has_event };
-        // Tokens that a yield frees on an overfull cluster are not there to be used.
+        // On a cluster that is over its capacity, the tokens that a yield frees are not really
+        // available.
         let is_overfull = state.cluster.used() > state.cluster.capacity();
         if !is_due || is_overfull || core.queue.len() == 0 {
             return Ok(decisions);
@@ -219,7 +224,8 @@ impl AdvisoryRounds {
         let may_change = core.make_pass(&mut ranking_context, &mut decisions, &mut ());
         self.may_change = may_change || !is_round;
 
-        // The pass has booked its decisions as it went, and each is now taken back.
+        // The pass updated the scheduler's state for each decision. Undo those updates, since the
+        // decisions are only advice.
         for &decision in decisions.iter().rev() {
             match decision {
                 Decision::Start(handle) => {
@@ -245,7 +251,8 @@ impl AdvisoryRounds {
         ranking_context.outcome().map(|()| decisions)
     }
 
-    /// The queue as a round would rank it now. It works on a copy, so that asking changes nothing.
+    /// The queue as a round would rank it now. The ranking is done on a copy, so that the query
+    /// changes nothing.
     pub fn rank(&self, policy: &Policy, state: &State) -> Result<Vec<(Handle, Rating)>> {
         let mut rounds = self.rounds.clone();
         self.advised_starts
@@ -277,7 +284,8 @@ impl AdvisoryRounds {
         };
         let mut queue: Vec<_> = rounds.core.queue.handles().map(rated).collect();
         queue.sort_unstable_by_key(|&(rank, ..)| rank);
-        // A model's notes on the jobs depend on the jobs alone. Another order's belong to the copy.
+        // The values that a model caches on jobs depend on the jobs alone, so they stay valid.
+        // Those of any other order are only valid for the copy.
         if !matches!(policy.order, OrderKind::Model(_)) {
             state.forget_notes();
         }

@@ -1,5 +1,7 @@
-//! The scheduler of the pool: in each round it ranks the queue, and an admission rule walks that
-//! ranking once.
+//! The scheduler of a pool. In each round it ranks the queue, and an admission rule walks that
+//! ranking once to start jobs.
+//!
+//! `advisory` wraps this scheduler for a service, where the decisions are only advice.
 
 mod advisory;
 
@@ -19,15 +21,15 @@ use crate::core::model::Guard;
 use crate::core::model::Overdue;
 use crate::core::workload::time::{MINUTE, Millis, round_from};
 
-/// The mock cluster's settings, the same for every policy of a comparison.
+/// The settings of the simulated cluster. They are the same for every policy in a comparison.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Rules {
-    /// The interval between rounds; 0 for a round at every event.
+    /// The interval between rounds, or 0 for a round at every event.
     pub round: Millis,
     pub yield_limit: usize,
-    /// The time that each yield adds to what its job must still run.
+    /// The time that each yield adds to the remaining run time of the job that yields.
     pub yield_cost: Millis,
-    /// For policies that name none.
+    /// The admission rule of the policies that do not name one.
     pub admission: Admission,
 }
 
@@ -50,12 +52,13 @@ impl Rules {
         policy.admission.unwrap_or(self.admission)
     }
 
-    /// The time between the moments at which the policy starts jobs; 0 if it does so at every event.
+    /// The time between the moments at which the policy starts jobs, or 0 if it does so at every
+    /// event.
     pub fn start_interval_of(self, policy: &Policy) -> Millis {
         if policy.fills { 0 } else { self.round }
     }
 
-    /// The most jobs that the policy may yield in a round.
+    /// The most jobs that may yield in one round under this policy.
     pub fn yields_of(self, policy: &Policy) -> usize {
         if policy
             .yields
@@ -68,7 +71,7 @@ impl Rules {
     }
 }
 
-/// A policy's order and its limit, however they are owned.
+/// Gives access to a policy's ranker and limit, whether they are owned or borrowed.
 pub trait PolicyParts {
     fn split(&mut self) -> (&mut dyn Ranker, Option<&mut dyn Limit>);
 }
@@ -95,7 +98,7 @@ pub struct Rounds<J = OwnedPolicyParts> {
     core: Core,
 }
 
-/// All but the judges, so that this code is compiled once.
+/// Everything except the policy parts. It is not generic, so its code is compiled only once.
 #[derive(Clone)]
 struct Core {
     interval: Millis,
@@ -114,7 +117,7 @@ struct Core {
 }
 
 impl<J: PolicyParts> Rounds<J> {
-    /// `policy_parts` stand in for the policy's own order and limits.
+    /// `policy_parts` are used in place of the policy's order and limits.
     pub fn new(policy: &Policy, rules: Rules, policy_parts: J) -> Self {
         let (admission, durations) = (
             rules.admission_of(policy),
@@ -143,13 +146,13 @@ impl<J: PolicyParts> Rounds<J> {
         Self { policy_parts, core }
     }
 
-    /// The queue's length summed over the rounds: a measure of the work done that is the same on
-    /// any machine.
+    /// The queue's length summed over the rounds, which is a machine-independent measure of the
+    /// work done.
     pub fn effort(&self) -> u64 {
         self.core.effort
     }
 
-    /// Starts the guard from the backlog of earlier jobs.
+    /// Initialises the guard with the peak backlog of earlier jobs.
     pub(super) fn recall(&mut self, backlog: PeakBacklog) {
         self.core
             .guard
@@ -157,7 +160,7 @@ impl<J: PolicyParts> Rounds<J> {
             .for_each(|(_, peak)| *peak = backlog);
     }
 
-    /// Makes even the shortest queue use cohorts.
+    /// Makes even the shortest queue use job groups.
     #[cfg(test)]
     pub fn gathering_early(mut self) -> Self {
         self.core.queue.gather_early();
@@ -181,16 +184,14 @@ impl<J: PolicyParts> Successor for Rounds<J> {
         state: &State,
         _: &mut dyn Sink,
     ) -> Result<bool> {
-        let (mut ranking_context, job) = (
-            ranking_context(&mut self.policy_parts, state),
-            state.job(handle),
-        );
+        let mut ranking_context = ranking_context(&mut self.policy_parts, state);
+        let job = state.job(handle);
         ranking_context.head = self.core.head.map(|head| head.job);
         let could_start =
             job.tokens() <= ranking_context.widest(job)?.min(state.cluster.capacity());
         match job.started {
             Some(since) => {
-                // A job that this policy could never resume must not be yielded.
+                // A job that this policy could never resume must not be made to yield.
                 if could_start {
                     self.core.victims.insert(handle, job, since);
                 }
@@ -210,10 +211,8 @@ impl<J: PolicyParts> Successor for Rounds<J> {
 
 impl<J: PolicyParts> Scheduler for Rounds<J> {
     fn submitted(&mut self, handle: Handle, state: &State) -> Result<bool> {
-        let (mut ranking_context, job) = (
-            ranking_context(&mut self.policy_parts, state),
-            state.job(handle),
-        );
+        let mut ranking_context = ranking_context(&mut self.policy_parts, state);
+        let job = state.job(handle);
         self.core.has_event = true;
         if job.tokens() > ranking_context.widest(job)? {
             return Ok(false);
@@ -230,10 +229,8 @@ impl<J: PolicyParts> Scheduler for Rounds<J> {
     }
 
     fn finished(&mut self, handle: Handle, state: &State) -> Result<()> {
-        let (mut ranking_context, job) = (
-            ranking_context(&mut self.policy_parts, state),
-            state.job(handle),
-        );
+        let mut ranking_context = ranking_context(&mut self.policy_parts, state);
+        let job = state.job(handle);
         self.core.has_event = true;
         self.core.victims.remove(job);
         self.core
@@ -273,15 +270,15 @@ impl<J: PolicyParts> Scheduler for Rounds<J> {
 }
 
 impl Core {
-    /// One pass over the queue, in a round or between two. Says whether the next could differ even
-    /// if no job arrives or ends.
+    /// Makes one pass over the queue, in a round or between two rounds. Returns whether the next
+    /// pass could decide differently even if no job arrives or ends.
     fn make_pass(
         &mut self,
         ranking_context: &mut RankingContext,
         decisions: &mut Vec<Decision>,
         out: &mut dyn Sink,
     ) -> bool {
-        // 1. Bring the queue up to date, and find who is past the guard.
+        // 1. Bring the queue up to date, and find the jobs that are overdue under the guard.
         let state = ranking_context.state;
         self.effort += self.queue.len() as u64;
         self.prepare(ranking_context);
@@ -302,7 +299,7 @@ impl Core {
             .admission
             .admit(&mut round, &mut self.buffers, &mut self.head);
 
-        // 3. Tell whoever listens why the other jobs still wait.
+        // 3. If the sink asked for reasons, tell it why the other jobs still wait.
         if let Some(queue) = round.close() {
             out.round(&queue, state);
         }

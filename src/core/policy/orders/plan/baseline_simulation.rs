@@ -1,5 +1,6 @@
-//! The baseline, replayed beside the real cluster on the jobs that have come so far. It says how
-//! long waits would be.
+//! Simulates the baseline policy on the jobs that have arrived so far, alongside the cluster that
+//! `plan` schedules (the "real" cluster here). The planner derives its deadline from the longest
+//! wait in this simulation.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -14,26 +15,25 @@ use crate::core::policy::{AnyScheduler, Policy, Rules};
 use crate::core::workload::time::{DAY, Millis};
 use crate::core::workload::{Catalog, Request};
 
-/// A past wait counts in full for this long. It then fades with this power of its age, to about three
-/// quarters after half a year.
+/// A past wait counts in full for `REMEMBERED`. It then fades with its age to the power `-FADING`,
+/// to about three quarters after half a year.
 const REMEMBERED: Millis = 10 * DAY;
 const FADING: f64 = 0.1;
-/// The jobs that the shadow may replay on guesses, for each arrival or round that has passed since
-/// it last did.
+/// Bounds the cost of simulating with guessed run times. Each arrival or round since the last such
+/// simulation allows this many more jobs in the next one.
 const GUESSES_PER_EVENT: usize = 8;
-/// While nothing is planned, the shadow catches up once in so many arrivals.
+/// Even while no plan is made, the baseline simulation catches up once in this many arrivals.
 const ARRIVALS_BETWEEN_CATCH_UPS: usize = 1024;
 
 #[derive(Clone)]
 pub struct BaselineSimulation {
-    /// It stops short of the first job whose run time is not known yet. `None` until a job has
-    /// come.
+    /// The simulation, which stops just before the arrival of the first job whose run time is not
+    /// known yet. It is `None` until a job has arrived.
     sim: Option<Sim<AnyScheduler>>,
     scheduler: AnyScheduler,
     jobs: Seen,
     longest: LongestWait,
-    /// The longest wait up to the present, by a fork that guesses the run times that are not
-    /// known.
+    /// The longest wait up to the present, from a fork that guesses the unknown run times.
     guessed_longest: f64,
     events: usize,
 }
@@ -47,16 +47,18 @@ pub struct SavedBaselineSimulation {
     events: usize,
 }
 
-/// The jobs that the shadow has not finished with, in order of submission.
+/// The jobs that the baseline simulation still needs, in order of submission.
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Seen {
+    /// The number of the job at the front of `jobs`. Jobs are numbered in order of arrival.
     first: usize,
     jobs: VecDeque<SeenJob>,
-    /// The first, from the start of the trace, that has not left the real cluster.
+    /// The number of the first job that has not left the real cluster.
     first_open: usize,
-    /// What `first` was when the longest wait was last worked out.
+    /// The value of `first` when the longest wait was last computed.
     first_at_last_guess: usize,
-    /// The shadow's number for each job of the real cluster, which may have rejected some.
+    /// Each job's number in the baseline simulation. It can differ from the job's id, because the
+    /// real cluster may have rejected some jobs.
     numbers: rustc_hash::FxHashMap<JobId, usize>,
 }
 
@@ -86,8 +88,8 @@ impl JobSource for Seen {
 }
 
 impl Seen {
-    /// Runs the shadow as far as the run times are known, and forgets the jobs that it is done
-    /// with.
+    /// Runs the simulation as far as the run times are known, and forgets the jobs that it no
+    /// longer needs.
     fn catch_up(
         &mut self,
         sim: &mut Sim<AnyScheduler>,
@@ -156,7 +158,8 @@ impl BaselineSimulation {
         })
     }
 
-    /// Only a service saves it. There the baseline is `quota`, which learns nothing.
+    /// Only a service saves the simulation. Its baseline is always `quota`, which learns nothing,
+    /// so the scheduler is not saved.
     pub fn save(&self) -> SavedBaselineSimulation {
         SavedBaselineSimulation {
             engine: self
@@ -199,7 +202,8 @@ impl BaselineSimulation {
         self.jobs
             .numbers
             .insert(job.id, self.jobs.first + self.jobs.jobs.len());
-        // A job from before the replay has waited for reasons that the shadow does not know.
+        // A job from before the replay has waited for reasons that the baseline simulation does not
+        // know, so it is submitted now.
         let request = Request {
             submit: cluster.now,
             is_background: false,
@@ -217,7 +221,7 @@ impl BaselineSimulation {
         Ok(())
     }
 
-    /// The job has left the real cluster, after running for so long.
+    /// Records that the job has left the real cluster after running for `run_time`.
     pub fn left(&mut self, job: JobId, run_time: Millis) {
         let Seen {
             first,
@@ -240,7 +244,7 @@ impl BaselineSimulation {
         }
     }
 
-    /// The longest that a job has waited under the baseline lately, in milliseconds.
+    /// The longest recent wait under the baseline, in milliseconds.
     pub fn longest_wait(&mut self, now: Millis) -> Result<f64> {
         self.events += 1;
         let Self {

@@ -1,4 +1,5 @@
-//! The waiting jobs, with those that no plan could tell apart taken together.
+//! The planner's view of the waiting jobs. Jobs that a plan could not tell apart form one *bundle*,
+//! so that the cost of planning depends on the number of bundles and not on the number of jobs.
 
 use std::collections::VecDeque;
 
@@ -12,30 +13,33 @@ use crate::core::saved;
 use crate::core::workload::Request;
 use crate::core::workload::time::{MINUTE, Millis};
 
-/// A job of this length has half of the extra weight that the shortest have.
+/// A job of this length gets half of the extra weight that the shortest jobs get.
 const SHORT: f64 = (10 * MINUTE) as f64;
 
-/// A job that has run is in a bundle of its own.
+/// Jobs are bundled by kind. A job that has already run also has its id in the key, so that it is
+/// alone in its bundle.
 type Key = (Kind, Option<JobId>);
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Bundle {
     key: Key,
-    /// Tells it from an earlier bundle of the same number.
+    /// The bundle's first job. It distinguishes this bundle from an earlier one with the same
+    /// number.
     pub first_ever: JobId,
-    /// Of that job.
+    /// The request of the job `first_ever`.
     pub request: Request,
     progress: Millis,
-    /// Each with the time since which it waits, the oldest first.
+    /// The jobs, oldest first, each with the time since which it has been waiting.
     pub jobs: VecDeque<(JobId, Millis)>,
     pub outlook: Outlook,
-    /// The predictor's version when it gave that outlook. `None` if the run time is known.
+    /// The predictor's version when it made `outlook`, or `None` if the run time is known.
     version: Option<u32>,
-    /// The run time that a plan gives each job.
+    /// The run time that a plan assumes for each job.
     pub duration: f64,
-    /// From 0 for a job that is sure to be long, to 1 for one that ends at once.
+    /// How short the jobs are expected to be, from 0 for a very long job to 1 for a job that ends
+    /// at once.
     pub shortness: f64,
-    /// In the latest plan: the last job that starts now, and the score of the others.
+    /// The last job that the latest plan starts now. The jobs after it have the score `score`.
     pub last_to_start: Option<JobId>,
     pub score: f64,
 }
@@ -50,7 +54,7 @@ pub struct Bundles {
     pub tokens: u64,
     /// Whether the declared estimates are known to be the true run times.
     pub is_oracle: bool,
-    /// Bundles whose last job has left, until [`Self::free_numbers`].
+    /// The bundles whose last job has left. Their numbers stay taken until [`Self::free_numbers`].
     emptied: Vec<usize>,
 }
 
@@ -64,7 +68,7 @@ impl Bundle {
         self.shortness = outlook.mean_of(|run| SHORT / (SHORT + run));
     }
 
-    /// Tokens times the planned run time, over all its jobs.
+    /// Tokens times planned run time, summed over the bundle's jobs.
     pub fn work(&self) -> f64 {
         self.duration * f64::from(self.request.tokens) * self.jobs.len() as f64
     }
@@ -73,7 +77,7 @@ impl Bundle {
         self.last_to_start = (jobs as usize).checked_sub(1).map(|last| self.jobs[last].0);
     }
 
-    /// Takes in what has been learned from its owner's jobs.
+    /// Updates the outlook if the predictor has learned more from the owner's jobs.
     pub fn keep_up_with(&mut self, run_times: &RunTimes) {
         let (kind, _) = self.key;
         if let Some(version) = self
@@ -93,20 +97,20 @@ impl Bundles {
     }
 
     pub fn work(&self) -> f64 {
-        self.all.iter().map(|(_, own)| own.work()).sum()
+        self.all.iter().map(|(_, bundle)| bundle.work()).sum()
     }
 
     pub fn longest_wait(&self, now: Millis) -> Millis {
         self.all
             .iter()
-            .filter_map(|(_, own)| own.jobs.front())
+            .filter_map(|(_, bundle)| bundle.jobs.front())
             .map(|&(_, since)| now - since)
             .max()
             .unwrap_or(0)
     }
 
-    /// Numbers break ties, so they must not follow the order of a round's starts, which is any if
-    /// all jobs fit.
+    /// Frees the numbers of the emptied bundles, in sorted order. Numbers break ties, so they must
+    /// not depend on the order of a round's starts, which is arbitrary if all jobs fit.
     pub fn free_numbers(&mut self) {
         self.emptied.sort_unstable();
         self.emptied
@@ -122,7 +126,8 @@ impl Bundles {
         self.by_job.get(&job).copied()
     }
 
-    /// For a job that was yielded, `progress` is how much of its run it keeps.
+    /// Adds a job to its bundle. For a job that has yielded, `progress` is how much of its run it
+    /// keeps.
     pub fn insert(
         &mut self,
         job: &Job,
@@ -130,7 +135,8 @@ impl Bundles {
         run_times: &mut RunTimes,
         state: &State,
     ) -> &Bundle {
-        // A round's yields and starts may be told in any order, which must not change the numbers.
+        // A round's yields and starts may be reported in any order, and that order must not affect
+        // the numbers. Numbers are therefore not freed on a yield.
         if progress.is_none() {
             self.free_numbers();
         }
@@ -170,7 +176,7 @@ impl Bundles {
         &self.all[number]
     }
 
-    /// Returns what was expected of the job.
+    /// Removes a job, and returns its kind and its predicted run time.
     pub fn remove(&mut self, job: &Job) -> Option<(Kind, Outlook)> {
         let number = self.by_job.remove(&job.id)?;
         self.tokens -= u64::from(job.tokens());

@@ -1,38 +1,39 @@
-//! An order of jobs laid out in time, what that costs, and the search for a cheaper order.
+//! Lays out an order of jobs in time, computes the cost of that schedule, and searches for a
+//! cheaper order. The cost is the weighted sum of the waits plus a penalty for lateness.
 //!
-//! Times are milliseconds from now.
+//! All times are in milliseconds from now.
 
 use rand::Rng;
 
-/// A bundle is laid out in at most this many waves. What is left is taken to follow at the same
-/// pace.
+/// A bundle is laid out in at most this many waves of jobs that start together. Any remaining jobs
+/// are assumed to follow at the same pace.
 const WAVES: usize = 4;
 
-/// The tokens that are free from a time on.
+/// The number of tokens that are free from the time `from` until the next step.
 #[derive(Debug, Clone, Copy)]
 pub struct Step {
     pub from: f64,
     pub free: i64,
 }
 
-/// Like jobs, as a plan sees them.
+/// A bundle of similar jobs, as a plan sees it.
 #[derive(Debug, Clone, Copy)]
 pub struct Item {
     pub bundle: usize,
     pub jobs: i64,
-    /// The tokens times the run time of the whole bundle, which may hold more than those `jobs`.
+    /// Tokens times run time for the whole bundle, which may hold more than `jobs` jobs.
     pub work: f64,
-    /// Of each job; likewise the times and the weight.
+    /// The tokens, the two durations and the weight are those of a single job.
     pub tokens: i64,
     pub duration: f64,
     pub declared: f64,
     pub weight: f64,
-    /// When the oldest reaches its deadline.
+    /// When the oldest job reaches its deadline.
     pub due: f64,
 }
 
-/// A time at which the oldest job is sure of its tokens. A job that declares a later end may only
-/// take the `spare` ones.
+/// A time at which the oldest job is guaranteed its tokens. A job whose declared end is later may
+/// only take the `spare` tokens.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Reservation {
     pub bundle: usize,
@@ -48,30 +49,31 @@ pub struct Placed {
 
 #[derive(Clone, Default)]
 pub struct Layout {
-    /// What the running jobs leave free. By the last step, all of them have ended.
+    /// The tokens that the running jobs leave free. By the last step, all of those jobs have ended.
     pub free: Vec<Step>,
     pub reservation: Reservation,
-    /// The cost of the square of the time by which an item is late.
+    /// The cost for each squared millisecond by which an item is late.
     pub lateness: f64,
-    /// For each item of the order that was last laid out.
+    /// The placement of each item of the order that was last laid out.
     pub placed: Vec<Option<Placed>>,
     steps: Vec<Step>,
-    /// What the reservation still leaves.
+    /// The reservation's spare tokens that are still unused.
     pub spare: i64,
     cost: f64,
     trial: Vec<Item>,
 }
 
 impl Item {
-    /// Smith's rule: with no deadlines and no gaps, the order by this gives the least weighted
-    /// wait.
+    /// The item's area divided by its weight. By Smith's rule, ascending order of this value
+    /// minimises the weighted wait if there are no deadlines and no gaps.
     pub fn density(&self) -> f64 {
         self.duration * self.tokens as f64 / self.weight
     }
 }
 
 impl Layout {
-    /// Tries so many changes to the order, keeps those that cost less, and lays the result out.
+    /// Tries up to `moves` changes to the order, keeps those that lower the cost, and lays out the
+    /// result.
     pub fn improve(&mut self, order: &mut Vec<Item>, moves: usize, random: &mut impl Rng) {
         let (mut trial, count) = (std::mem::take(&mut self.trial), order.len());
         let mut least = self.cost_of(order, f64::MAX);
@@ -84,7 +86,8 @@ impl Layout {
                     random.random_range(0..count as u32),
                     random.random_range(0..count as u32 - 1),
                 );
-                // Only the front of a plan is carried out, so half of the moves lean towards it.
+                // Only the front of a plan is carried out, so half of the moves are biased towards
+                // the front.
                 if turn % 2 == 0 {
                     to = random.random_range(0..=to);
                 }
@@ -101,8 +104,8 @@ impl Layout {
         self.cost_of(order, f64::INFINITY);
     }
 
-    /// Starts as many of an item that is not in the order as fit now and disturb nothing, and
-    /// returns their number.
+    /// For an item that is not in the order, starts as many jobs as fit now without disturbing the
+    /// layout. Returns their number.
     pub fn fill_in(&mut self, item: &Item) -> i64 {
         let during = self.steps.partition_point(|step| step.from < item.duration);
         let outlasts = item.declared > self.reservation.at;
@@ -119,7 +122,7 @@ impl Layout {
         jobs
     }
 
-    /// Gives up once the cost reaches `bound`.
+    /// Lays out the order and returns its cost. It stops early once the cost reaches `bound`.
     fn cost_of(&mut self, order: &[Item], bound: f64) -> f64 {
         self.steps.clone_from(&self.free);
         self.placed.clear();
@@ -138,7 +141,8 @@ impl Layout {
         self.cost
     }
 
-    /// An item that could break the reservation goes after its holder, whatever the order says.
+    /// Places the item at position `at`. An item that could break the reservation is placed after
+    /// the reservation's holder, whatever the order says.
     fn place(&mut self, order: &[Item], at: usize, holder: usize) -> Placed {
         if let Some(placed) = self.placed[at] {
             return placed;
@@ -159,15 +163,14 @@ impl Layout {
         *self.placed[at].insert(placed)
     }
 
-    /// At most `most_now` of the jobs start now, and none of the others sooner than `not_before`.
+    /// Places the item's jobs in waves, and adds their cost. At most `most_now` of the jobs start
+    /// now, and none of the others starts before `not_before`.
     fn lay_out(&mut self, item: &Item, mut most_now: i64, not_before: f64) -> Placed {
-        let (mut placed, mut left) = (
-            Placed {
-                first_start: f64::MAX,
-                starting_now: 0,
-            },
-            item.jobs,
-        );
+        let mut placed = Placed {
+            first_start: f64::MAX,
+            starting_now: 0,
+        };
+        let mut left = item.jobs;
         let (steps, mut first, mut start) = (&mut self.steps, 0, 0.0);
         for _ in 0..WAVES {
             let is_allowed = |at: usize, step: &Step| {
@@ -177,17 +180,15 @@ impl Layout {
                     step.from >= not_before
                 }
             };
+            // Find the earliest range of steps, `first..past`, that has room for a job's whole run.
             let (past, room) = loop {
                 while first + 1 < steps.len()
                     && !(steps[first].free >= item.tokens && is_allowed(first, &steps[first]))
                 {
                     first += 1;
                 }
-                let (end, mut past, mut room) = (
-                    steps[first].from + item.duration,
-                    first + 1,
-                    steps[first].free,
-                );
+                let end = steps[first].from + item.duration;
+                let (mut past, mut room) = (first + 1, steps[first].free);
                 while past < steps.len()
                     && steps[past].from < end
                     && steps[past].free >= item.tokens

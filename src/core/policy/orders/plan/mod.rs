@@ -1,8 +1,11 @@
-//! `plan`: lays the queue out on predicted run times, and improves the order by local search.
+//! The `plan` order, which lays out a schedule for the queue on predicted run times and improves it
+//! by local search. It acts through scores like any other order: the jobs that the plan starts now
+//! rank first, followed by a job that does not fit. Under `strict` that job holds back the rest, so
+//! the plan is carried out exactly, while under backfilling that job gets the reservation.
 //!
-//! It stays an order. The jobs that the plan starts now rank first, and then a job that does not
-//! fit. Under `strict` that one holds back the rest, so the plan is carried out as it is.
-//! Backfilling would reserve for it.
+//! `bundles` and `running` track the waiting and the running jobs, `layout` holds the search, and
+//! `baseline_simulation` measures the baseline's longest wait, from which the deadline for waits is
+//! derived.
 
 mod baseline_simulation;
 mod bundles;
@@ -30,40 +33,45 @@ use crate::core::stats::sortable;
 use crate::core::workload::Catalog;
 use crate::core::workload::time::Millis;
 
-/// The most bundles in a plan, and the most of those that are in it for their age.
+/// `PLANNED` is the most bundles in a plan, and at most `OLDEST` of them are included for their
+/// age.
 const PLANNED: usize = 12;
 const OLDEST: usize = 6;
 /// The most bundles in a plan while a job is past its deadline. More reservations would leave more
 /// tokens idle, just when the cluster must catch up.
 const PLANNED_WHEN_LATE: usize = 4;
-/// What a job's wait weighs, beyond 1: for the shortest jobs, and for a job of the mean area.
+/// The weight of a job's wait is 1 plus two terms. `SHORT_WEIGHT` is added for the shortest jobs,
+/// and `AREA_WEIGHT` for a job of the mean area. A job's area is its tokens times its run time.
 const SHORT_WEIGHT: f64 = 2.0;
 const AREA_WEIGHT: f64 = 2.0;
-/// Below 1, so that a huge job does not outweigh all the small ones that it would hold up.
+/// The exponent of the area term. It is below 1, so that a huge job does not outweigh all the small
+/// jobs that it would delay.
 const AREA_POWER: f64 = 0.6;
 /// An important job's weight is multiplied by this.
 const IMPORTANCE: f64 = 20.0;
 /// The weight of lateness.
 const LATENESS: f64 = 30.0;
-/// How soon a backlog makes idle tokens cost more than a disturbed plan.
+/// How strongly a backlog shortens the assumed duration of jobs that fill gaps. With a large
+/// backlog, idle tokens cost more than a disturbed plan.
 const HASTE: f64 = 5.0;
-/// The share of the deadline that a job as wide as the cluster is spared, since the cluster must
-/// first drain for it.
+/// The share by which the deadline is shortened for a job as wide as the cluster, since the cluster
+/// must first drain for such a job.
 const WIDTH_DISCOUNT: f64 = 0.3;
-/// The share of the deadline by which the reservation may lie past it. Few jobs run to their
-/// limits.
+/// The share of the deadline by which the reservation may come after the deadline. This is allowed
+/// because few jobs run to their limits.
 const GRACE: f64 = 0.1;
-/// A job is near its deadline with less than this share of it left.
+/// A job is near its deadline when less than this share of the deadline is left.
 const NEAR: f64 = 0.7;
-/// While a job is past its deadline, only jobs below this share of the mean area may pass. Under a
-/// long overload, the area that passes is added to the worst case.
+/// While a job is past its deadline, only jobs below this share of the mean area may overtake it.
+/// During a long overload, all the area that overtakes is added to the worst wait.
 const LIGHT: f64 = 0.2;
-/// The share of the tokens that the cluster is taken to use while it works off a queue.
+/// The share of the tokens that the cluster is assumed to use while it works off a queue.
 const PACKING: f64 = 0.85;
-/// Until the baseline has had a long wait, this many times the mean run time stands in for one.
+/// The baseline's longest wait is taken to be at least this many times the mean run time. That
+/// matters until the baseline has had a long wait.
 const LEAST_LONG_WAIT: f64 = 1.5;
-/// The most outlooks that a round renews beside those of the plan, so that a long queue stays
-/// cheap.
+/// The most outlooks that a round updates in addition to those of the planned bundles. The bound
+/// keeps a long queue cheap.
 const RENEWALS: usize = 32;
 
 #[derive(Clone)]
@@ -75,16 +83,16 @@ pub struct Planner {
     running: Running,
     run_time: Mean,
     area: Mean,
-    /// The last round's order, each bundle with its first job then.
+    /// The order of the last plan, as pairs of a bundle's number and its `first_ever` job.
     order: Vec<(usize, JobId)>,
     next_renewal: usize,
     layout: Layout,
     random: ChaCha8Rng,
-    /// A failure of the shadow, until a score is asked for.
+    /// A failure of the baseline simulation, kept until `score` can report it.
     fault: Option<String>,
 }
 
-/// All that a planner keeps from one round to the next.
+/// Everything that a planner keeps from one round to the next.
 #[derive(Serialize, Deserialize)]
 struct SavedPlanner {
     run_times: RunTimes,
@@ -99,7 +107,7 @@ struct SavedPlanner {
     random: ChaCha8Rng,
 }
 
-/// A mean that follows about the last ten thousand values.
+/// A moving average over roughly the last ten thousand values.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 struct Mean {
     value: f64,
@@ -159,7 +167,7 @@ impl Planner {
             .map_or(0, |&(_, since)| state.now() - since);
         Item {
             bundle: number,
-            // More than would fill the cluster twice lie too far ahead to plan.
+            // Jobs beyond those that would fill the cluster twice lie too far ahead to plan.
             jobs: (bundle.jobs.len() as i64).min(2 * i64::from(capacity / tokens.max(1)).max(1)),
             work: bundle.work(),
             tokens: tokens.max(1).into(),
@@ -194,9 +202,11 @@ impl Planner {
         item.duration * (item.tokens as f64) < LIGHT * self.area.value
     }
 
-    /// All bundles, with those to plan in front: the nearest to their deadlines, from the nearest,
-    /// and then the densest. `by_deadlines`, they are the nearest, the densest light ones, and
-    /// the next nearest. Each gets a score here that lies behind every planned one.
+    /// Returns an item for every bundle, with the bundles to plan at the front. Normally those are
+    /// the bundles nearest to their deadlines, followed by those with the lowest `density`. With
+    /// `by_deadlines`, they are the nearest bundle, then the light bundles with the lowest
+    /// `density`, and then the next nearest. Every bundle also gets a default score that ranks
+    /// behind all planned bundles.
     fn choose(&mut self, deadline: f64, by_deadlines: bool, state: &State) -> Vec<Item> {
         let mut items: Vec<Item> = self
             .waiting
@@ -240,8 +250,9 @@ impl Planner {
         items
     }
 
-    /// The last round's order, with each newcomer in front if it is late, and else among those as
-    /// dense as it.
+    /// The starting point of the search, which is the last plan's order. A newly chosen bundle is
+    /// inserted at the front if it is late, and otherwise at the position that its `density`
+    /// suggests.
     fn resumed(&self, chosen: &[Item]) -> Vec<Item> {
         let is_same = |item: &Item, &(number, first): &(usize, JobId)| {
             item.bundle == number && self.waiting.all[number].first_ever == first
@@ -256,15 +267,16 @@ impl Planner {
             .iter()
             .filter(|item| !self.order.iter().any(|old| is_same(item, old)))
         {
-            let denser = order
+            let position = order
                 .iter()
                 .filter(|other| other.density() <= item.density())
                 .count();
-            order.insert(if item.due < 0.0 { 0 } else { denser }, *item);
+            order.insert(if item.due < 0.0 { 0 } else { position }, *item);
         }
         order
     }
 
+    /// Plans the current round, and stores the result in the bundles as starts and scores.
     fn plan(&mut self, state: &State) -> Result<()> {
         let (now, free) = (state.now(), state.cluster.free());
         let long_wait = self
@@ -282,8 +294,8 @@ impl Planner {
             PLANNED
         });
         let (chosen, others) = items.split_at_mut(planned);
-        // The jobs behind the plan wait for its tokens to be used, so each planned token carries a
-        // part of their weight.
+        // The unplanned jobs wait until the planned ones are done with their tokens, so their
+        // weight is spread over the planned tokens.
         let behind: f64 = others
             .iter()
             .map(|item| item.weight * item.jobs as f64)
@@ -319,23 +331,21 @@ impl Planner {
                 .iter()
                 .map(|item| (item.bundle, self.waiting.all[item.bundle].first_ever)),
         );
-        let mut free = i64::from(free)
-            - order
-                .iter()
-                .zip(self.layout.placed.iter().flatten())
-                .map(|(item, placed)| item.tokens * placed.starting_now)
-                .sum::<i64>();
+        // Fill the tokens that the plan leaves free with jobs of the unplanned bundles.
+        let placements = order.iter().zip(self.layout.placed.iter().flatten());
+        let taken: i64 = placements
+            .map(|(item, placed)| item.tokens * placed.starting_now)
+            .sum();
+        let mut free = i64::from(free) - taken;
         let mut small: Vec<&Item> = others.iter().filter(|item| item.tokens <= free).collect();
         small.sort_by_cached_key(|item| {
             let waits_its_turn = by_deadlines && !self.is_light(item);
-            (
-                waits_its_turn,
-                sortable(if waits_its_turn {
-                    item.due
-                } else {
-                    item.density()
-                }),
-            )
+            let key = if waits_its_turn {
+                item.due
+            } else {
+                item.density()
+            };
+            (waits_its_turn, sortable(key))
         });
         let backlog = self.waiting.work() / f64::from(state.cluster.capacity());
         for item in small {
@@ -350,8 +360,8 @@ impl Planner {
         Ok(())
     }
 
-    /// Planned jobs get scores below 0, which is where densities begin. `free` is what the starts
-    /// leave.
+    /// Gives the planned bundles negative scores, which rank before the densities of the unplanned
+    /// bundles. `free` is the number of tokens left after this round's starts.
     fn give_scores(&mut self, order: &[Item], free: i64) {
         let (reservation, spare, mut later) =
             (self.layout.reservation, self.layout.spare, Vec::new());
@@ -364,8 +374,8 @@ impl Planner {
             );
         }
         later.sort_by(|a, b| a.0.total_cmp(&b.0));
-        // Backfilling protects one job. That is the oldest, if it is late or another could take
-        // what is reserved for it.
+        // Backfilling protects only the first job that waits. That should be the oldest job, if it
+        // is late or if another job could take the tokens reserved for it.
         let could_intrude = |(_, bundle): (usize, &Bundle)| {
             let tokens = i64::from(bundle.request.tokens);
             tokens <= free
@@ -379,7 +389,7 @@ impl Planner {
             let request = &self.waiting.all[item.bundle].request;
             request.may_yield_others && request.x.is_important()
         };
-        // A job that fits would start, so it cannot stand in front.
+        // The admission rule would start a job that fits, so such a job must not come first.
         later.sort_by_key(|(_, item)| {
             (
                 item.tokens <= free,
@@ -393,9 +403,9 @@ impl Planner {
     }
 }
 
-/// Jobs that fall due together cannot all start at the last moment. So each of the items, which are
-/// in the order of their deadlines, falls due early enough for the cluster to get through it before
-/// the next one does.
+/// Moves due times earlier, because jobs that are due together cannot all start at the last moment.
+/// `items` must be sorted by due time. Each item becomes due early enough for the cluster to
+/// complete its work before the next item is due.
 fn leave_time_for_later(items: &mut [Item], capacity: u32) {
     let mut next_due = f64::MAX;
     for item in items.iter_mut().rev() {
@@ -406,7 +416,7 @@ fn leave_time_for_later(items: &mut [Item], capacity: u32) {
     }
 }
 
-/// Puts the `count` items with the least keys first, in order.
+/// Moves the `count` items with the lowest keys to the front, in order.
 fn bring_forward(items: &mut [Item], count: usize, key: impl Fn(&Item) -> f64) {
     let by_key = |a: &Item, b: &Item| key(a).total_cmp(&key(b)).then(a.bundle.cmp(&b.bundle));
     let count = count.min(items.len());
@@ -442,7 +452,8 @@ impl Ranker for Planner {
             .map(|number| Lane::new(number as u64, 0.0))
     }
 
-    /// There is nothing to decide if every job fits, or none does.
+    /// Makes a plan, unless all jobs fit together or none can start, since there is then nothing to
+    /// decide.
     fn begin_round(&mut self, _: &mut dyn Iterator<Item = &Job>, state: &State) {
         self.waiting.free_numbers();
         let free = state.cluster.free();
@@ -475,7 +486,7 @@ impl Ranker for Planner {
             }
             Event::Yielded => {
                 self.running.remove(job.id);
-                // On a site, a preempted job starts anew.
+                // On a site, a preempted job restarts from the beginning.
                 let progress = if state.cluster.catalog.site.is_some() {
                     0
                 } else {

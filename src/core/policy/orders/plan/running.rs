@@ -1,4 +1,5 @@
-//! When the running jobs will free their tokens: as predicted, and by what they declared.
+//! The planner's view of the running jobs. It says when they will free their tokens, both by the
+//! predicted run times, for the layout, and by the declared ones, for the reservation.
 
 use std::collections::BTreeMap;
 
@@ -16,17 +17,18 @@ use crate::core::workload::time::Millis;
 struct Stint {
     kind: Kind,
     outlook: Outlook,
-    /// When the job would have started, had it never been yielded.
+    /// When the job would have started if it had run without a break.
     since: Millis,
     limit: Millis,
     declared_end: Millis,
 }
 
-/// Kept apart from the rest, since every plan reads them all.
+/// A job's predicted end. Ends are stored apart from the stints, because every plan reads all of
+/// them.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 struct End {
     at: Millis,
-    /// The longer a job has run, the later it is expected to end. This is when to think again.
+    /// When to predict the end again. The longer a job has run, the later it is expected to end.
     review_at: Millis,
     tokens: u32,
 }
@@ -35,7 +37,7 @@ struct End {
 pub struct Running {
     #[serde(with = "saved::slab")]
     stints: Slab<Stint>,
-    /// Under the same keys.
+    /// These have the same keys as `stints`.
     #[serde(with = "saved::slab")]
     ends: Slab<End>,
     keys: FxHashMap<JobId, usize>,
@@ -67,7 +69,7 @@ impl Running {
         self.stints.iter().map(|(_, stint)| stint.kind)
     }
 
-    /// Returns the job's kind, if it was running.
+    /// Removes a job, and returns its kind if it was running.
     pub fn remove(&mut self, job: JobId) -> Option<Kind> {
         let key = self.keys.remove(&job)?;
         self.ends.remove(key);
@@ -76,8 +78,8 @@ impl Running {
         Some(stint.kind)
     }
 
-    /// The tokens that are predicted to be free from now on. Ends within about a fifth of each
-    /// other make one step.
+    /// Writes to `steps` the tokens that are predicted to be free from now on. Ends whose remaining
+    /// times are within about a fifth of each other are merged into one step.
     pub fn predicted(&mut self, now: Millis, free: u32, steps: &mut Vec<Step>) {
         const BITS_PER_DOUBLING: u32 = 2;
         let mut freed = [(0, 0); 64 << BITS_PER_DOUBLING];
@@ -106,8 +108,8 @@ impl Running {
         }
     }
 
-    /// The first time from `earliest` on at which so many tokens are free even if every job runs
-    /// for as long as it declared, and how many more are free then.
+    /// The first time from `earliest` on at which `needed` tokens are free even if every job runs
+    /// for as long as it declared. The second value is the number of spare tokens at that time.
     pub fn safe_start(&self, needed: i64, free: u32, earliest: Millis) -> (Millis, i64) {
         let (mut at, mut free) = (earliest, i64::from(free));
         for (&(end, _), &tokens) in &self.declared_ends {
