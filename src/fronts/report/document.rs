@@ -1,9 +1,11 @@
-//! A result as headings, sentences, tables and charts.
+//! A `Document` describes a command's result as headings, sentences, tables and charts. The modules
+//! in `pages` build documents, and `terminal` and `html` render them.
 
 use serde::Serialize;
 
 use super::chart::Chart;
 
+/// Whether a change is good or bad. It decides the colour of a cell's remark in the HTML report.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Tone {
@@ -16,7 +18,7 @@ pub enum Tone {
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Cell {
     pub text: String,
-    /// Set after the text, in the colour of `tone`.
+    /// A note such as "-14%, better". It is shown after the text, in the colour of `tone`.
     pub remark: String,
     pub tone: Tone,
 }
@@ -32,7 +34,7 @@ impl<T: Into<String>> From<T> for Cell {
 
 #[derive(Debug, Clone, Default)]
 pub struct Table {
-    /// Empty for a list of names and values.
+    /// The headers are empty if the table is a list of names and values.
     pub headers: Vec<String>,
     pub rows: Vec<Vec<Cell>>,
 }
@@ -49,7 +51,7 @@ impl Table {
         self.rows.push(cells.into_iter().map(Into::into).collect());
     }
 
-    /// A row of a list of names and values.
+    /// Adds a row to a list of names and values.
     pub fn fact(&mut self, name: &str, value: impl ToString) {
         self.row([name.to_owned(), value.to_string()]);
     }
@@ -62,8 +64,8 @@ impl Table {
         self
     }
 
-    /// For each column, whether any cell has a remark. The others then leave room for one, so that
-    /// figures line up.
+    /// Returns, for each column, whether any of its cells has a remark. The other cells of such a
+    /// column leave room for a remark, so that the numbers line up.
     pub fn remarks(&self) -> Vec<bool> {
         (0..self.headers.len())
             .map(|column| {
@@ -75,34 +77,20 @@ impl Table {
             .collect()
     }
 
-    /// For each column, whether it holds figures, which line up on the right.
-    pub fn figures(&self) -> Vec<bool> {
-        let is_figure = |cell: &Cell| {
+    /// Returns, for each column, whether it holds numbers, which are aligned on the right.
+    pub fn numeric_columns(&self) -> Vec<bool> {
+        let looks_numeric = |cell: &Cell| {
+            let first = cell.text.chars().next();
             cell.text.len() < 24
-                && cell
-                    .text
-                    .chars()
-                    .next()
-                    .is_none_or(|first| first.is_ascii_digit() || "+-".contains(first))
+                && first.is_none_or(|first| first.is_ascii_digit() || "+-".contains(first))
         };
-        let width = self
-            .rows
-            .iter()
-            .map(Vec::len)
-            .max()
-            .unwrap_or(0)
-            .max(self.headers.len());
-        (0..width)
-            .map(|column| {
-                !self.headers.is_empty()
-                    && column > 0
-                    && self
-                        .rows
-                        .iter()
-                        .filter_map(|row| row.get(column))
-                        .all(is_figure)
-            })
-            .collect()
+        let is_numeric = |column: usize| {
+            let mut cells = self.rows.iter().filter_map(|row| row.get(column));
+            !self.headers.is_empty() && column > 0 && cells.all(looks_numeric)
+        };
+        let longest_row = self.rows.iter().map(Vec::len).max().unwrap_or(0);
+        let width = longest_row.max(self.headers.len());
+        (0..width).map(is_numeric).collect()
     }
 }
 
@@ -116,16 +104,17 @@ pub enum Block {
     Chart(Box<Chart>),
 }
 
-/// Where a block is shown.
+/// Where a block is shown. "The page" is the HTML report.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Place {
     #[default]
     Summary,
-    /// Folded away on the page, and on the terminal only on request.
+    /// The block is collapsed on the page, and the terminal shows it only with `--details`.
     Details,
-    /// Folded away on the page, and never on the terminal.
+    /// The block is collapsed on the page, and the terminal never shows it.
     Page,
-    /// On the first screen and the first printed sheet of the page, and never on the terminal.
+    /// The block is on the page's first screen and first printed sheet, and the terminal never
+    /// shows it.
     Front,
 }
 
@@ -133,13 +122,15 @@ pub enum Place {
 pub struct Document {
     pub title: String,
     pub is_synthetic: bool,
-    /// The answer in a few sentences, which comes first.
+    /// The answer in a few sentences, which are shown before the blocks.
     pub verdict: Vec<String>,
     pub blocks: Vec<(Block, Place)>,
-    /// What to do now, as a sentence that follows "Next:".
+    /// The suggested next step, as a sentence that follows "Next:".
     pub next: Option<String>,
-    /// Whether a page will be written. If not, what only a page shows need not be worked out.
+    /// Whether an HTML report will be written. If not, charts and other blocks that only the report
+    /// shows are not computed.
     pub has_page: bool,
+    /// The place of the blocks that are added next.
     place: Place,
 }
 
@@ -156,7 +147,7 @@ impl Document {
         self.blocks.push((block, self.place));
     }
 
-    /// Ends the summary.
+    /// Ends the summary. All blocks that are added later are details.
     pub fn fold(&mut self) {
         self.place = Place::Details;
     }
@@ -209,7 +200,7 @@ impl Document {
         self.only_on_page(Place::Page, fill)
     }
 
-    /// The same for a table and a few charts that open the page.
+    /// Like `on_page`, but for the table and the few charts that open the page.
     pub fn on_front(&mut self, fill: impl FnOnce(&mut Self)) {
         self.only_on_page(Place::Front, fill);
     }
@@ -221,12 +212,12 @@ impl Document {
         result
     }
 
-    /// Adds another result as details, under its title.
+    /// Adds another document to the details, under its title.
     pub fn append(&mut self, mut other: Self) {
-        // A chart's id names its file.
+        // A chart's id is the name of its SVG file, so ids must not repeat.
         for (block, _) in &mut other.blocks {
             if let Block::Chart(chart) = block
-                && self.charts().any(|own| own.id == chart.id)
+                && self.charts().any(|existing| existing.id == chart.id)
             {
                 chart.id += "-2";
             }

@@ -1,4 +1,5 @@
-//! A document as one self-contained page, with no script and nothing to fetch.
+//! Renders a `Document` as one self-contained HTML page, which has no scripts and fetches nothing.
+//! The templates are the `.html` files in this folder.
 
 use minijinja::Environment;
 use minijinja::value::Serde;
@@ -11,13 +12,13 @@ use super::document::{Block, Place};
 use crate::core::error::{Error, Result, steers_layout};
 use crate::core::model::Fingerprint;
 
-/// What it takes to repeat a run.
+/// The information that a reader needs to repeat a run. It is shown at the end of the page.
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Recipe {
     pub command: String,
     pub seed: u64,
     pub inputs: Vec<Fingerprint>,
-    /// The account of each file's rows.
+    /// For each input file, a sentence that says how many rows were used and skipped.
     pub reads: Vec<String>,
     pub warnings: Vec<String>,
 }
@@ -26,7 +27,7 @@ pub fn render(document: &Document, recipe: &Recipe) -> Result<String> {
     fill(include_str!("page.html"), document, recipe)
 }
 
-/// The verdict and the summary alone, to stand in another page such as a notebook.
+/// Renders only the verdict and the summary, for embedding in another page such as a notebook.
 #[cfg(feature = "python")]
 pub fn summary(document: &Document) -> Result<String> {
     fill(include_str!("summary.html"), document, &Recipe::default())
@@ -40,16 +41,16 @@ fn fill(template: &str, document: &Document, recipe: &Recipe) -> Result<String> 
             Block::Code(text) => json!({"kind": "code", "text": text}),
             Block::List(items) => json!({"kind": "list", "entries": items}),
             Block::Table(table) => {
-                json!({"kind": "table", "headers": table.headers, "rows": table.rows, "figures": table.figures(), "remarks": table.remarks()})
+                json!({"kind": "table", "headers": table.headers, "rows": table.rows, "figures": table.numeric_columns(), "remarks": table.remarks()})
             }
-            // Text in a picture shrinks with it, so a phone gets a drawing of its own.
+            // Text in an SVG shrinks with the picture, so narrow screens get a separate drawing.
             Block::Chart(chart) => json!({
                 "kind": "chart", "id": chart.id, "title": chart.title, "caption": chart.caption,
                 "wide": draw(chart, Size::Wide)?, "narrow": draw(chart, Size::Narrow)?,
             }),
         })
     };
-    // Each heading among the details opens a part that is folded away.
+    // Each heading in the details starts a collapsed section.
     let (mut summary, mut folded) = (Vec::new(), Vec::<(&str, Vec<Value>)>::new());
     let mut front = Vec::new();
     for (block, place) in &document.blocks {
@@ -62,8 +63,8 @@ fn fill(template: &str, document: &Document, recipe: &Recipe) -> Result<String> 
         }
     }
     folded.retain(|(_, part)| !part.is_empty());
-    // A table and the chart after it stand side by side where there is room, so that both are on
-    // the first screen.
+    // If the summary begins with a table and a chart, wide screens show them side by side, so that
+    // both are visible without scrolling.
     let has_lead = !folded.is_empty()
         && summary
             .iter()
@@ -76,7 +77,7 @@ fn fill(template: &str, document: &Document, recipe: &Recipe) -> Result<String> 
         "front": front, "lead": lead, "summary": summary, "folded": folded,
         "recipe": recipe, "version": env!("CARGO_PKG_VERSION"),
     });
-    // The name's extension turns on the escaping of every value.
+    // The `.html` extension in a template's name makes minijinja escape every value.
     let mut templates = Environment::new();
     let page = (templates.add_template("blocks.html", include_str!("blocks.html")))
         .and_then(|()| templates.render_named_str("page.html", template, Serde(context)));

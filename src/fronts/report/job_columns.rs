@@ -1,4 +1,5 @@
-//! Tables of jobs on their way out, with columns of our own added.
+//! Writes a table of jobs with result columns added, such as priorities, ranks or labels. `tables`
+//! supplies the added columns.
 
 use ndarray::{Array2, ArrayView1};
 
@@ -16,19 +17,20 @@ use crate::studies::comparison::RoundQueue;
 
 /// Where the first columns of each row come from.
 pub enum JobColumns<'a> {
-    /// The input's own rows and columns, in order. A row that gave no job is kept, with nothing
-    /// added.
+    /// The rows and columns of the input, in their original order. A row that was not read as a job
+    /// is kept, and its added cells are empty.
     Copied(&'a Table, &'a JobTable),
-    /// Jobs from a replay, under the headers of an Ares table.
+    /// Jobs that were sampled from a replay, under Ares's standard headers.
     Sampled(&'a Texts, &'a Array2<f64>),
-    /// The queue of one round, with all else that the model reads, so that it can be scored again.
+    /// The queue of one round. It includes every further column that the model reads, so that the
+    /// table can be scored again.
     Round(&'a RoundQueue),
 }
 
-/// The cells of a column that is not among the standard ones.
+/// The source of a column that the model reads, but that is not among the standard columns.
 enum Further<'a> {
     Minutes(Input),
-    Own(usize, &'a Extra),
+    Custom(usize, &'a Extra),
     Constant(f64),
 }
 
@@ -43,7 +45,10 @@ fn further_columns(model: &Model, load: Load) -> Vec<(String, Further<'_>)> {
     let mut columns =
         Vec::from_iter(read_times.map(|(input, header)| (header, Further::Minutes(input))));
     for (at, extra) in model.extras().iter().enumerate() {
-        columns.push((extra.column.clone(), Further::Own(Input::COUNT + at, extra)));
+        columns.push((
+            extra.column.clone(),
+            Further::Custom(Input::COUNT + at, extra),
+        ));
     }
     let guard = model.steering.guard;
     if guard.is_some_and(|guard| guard.reads_capacity()) {
@@ -64,7 +69,7 @@ fn further_columns(model: &Model, load: Load) -> Vec<(String, Further<'_>)> {
 impl Further<'_> {
     fn column_type(&self) -> ColumnType {
         match self {
-            Self::Own(
+            Self::Custom(
                 _,
                 Extra {
                     levels: Some(_), ..
@@ -78,15 +83,16 @@ impl Further<'_> {
         match *self {
             Self::Minutes(input) => writer.cell(inputs[input as usize] / 60.0),
             Self::Constant(value) => writer.cell(value),
-            Self::Own(position, Extra { levels: None, .. }) => writer.cell(inputs[position]),
-            Self::Own(
+            Self::Custom(position, Extra { levels: None, .. }) => writer.cell(inputs[position]),
+            Self::Custom(
                 position,
                 Extra {
                     levels: Some(levels),
                     ..
                 },
             ) => {
-                // The model tells only so many values apart, and the others are not kept.
+                // The model distinguishes only a limited number of values, and the others are not
+                // stored.
                 let level = Some(inputs[position]).filter(|at| !at.is_nan());
                 writer.cell(level.map_or("(other)", |at| &levels[at as usize]))
             }
@@ -114,7 +120,7 @@ impl JobColumns<'_> {
             Self::Copied(table, jobs) => {
                 let is_taken =
                     |header: &str| added.iter().any(|(ours, _)| folded(ours) == folded(header));
-                let own = copied_columns(table).map(|(header, kind)| {
+                let copied = copied_columns(table).map(|(header, kind)| {
                     (
                         if is_taken(header) {
                             format!("original_{header}")
@@ -125,7 +131,7 @@ impl JobColumns<'_> {
                     )
                 });
                 let (mut job, mut buffer) = (0, String::new());
-                target.write_table(own.chain(added.iter().cloned()), |writer| {
+                target.write_table(copied.chain(added.iter().cloned()), |writer| {
                     table
                         .read(|row| {
                             (0..table.headers().len()).try_for_each(|index| {
@@ -177,10 +183,10 @@ impl JobColumns<'_> {
                 },
             )
         };
-        let own = [("JobId".to_owned(), ColumnType::UntypedNames)]
+        let standard = [("JobId".to_owned(), ColumnType::UntypedNames)]
             .into_iter()
             .chain(Input::STANDARD.map(column));
-        target.write_table(own.chain(added.iter().cloned()), |writer| {
+        target.write_table(standard.chain(added.iter().cloned()), |writer| {
             for (job, row) in inputs.rows().into_iter().enumerate() {
                 writer.cell(ids.get(job))?;
                 for input in Input::STANDARD {

@@ -1,4 +1,5 @@
-//! Results as the JSON that `--json` prints and Python returns.
+//! Builds the JSON that `--json` prints and the Python package returns. There is one function for
+//! each kind of result.
 
 use serde_json::{Value, json};
 
@@ -57,7 +58,7 @@ pub fn sampled(setup: &Setup, sampling: &Sampling, runs: &[SampledRun]) -> Value
         let reason = run
             .judgement
             .as_ref()
-            .map(|own| json!({"reason": pages::sampled::reason(run, own, words)}));
+            .map(|judgement| json!({"reason": pages::sampled::reason(run, judgement, words)}));
         joined([run.json.clone(), json!(run.judgement), json!(reason)])
     };
     json["settings"]["sample"] = json!({"jobs": sampling.jobs, "first_jobs": sampling.firsts});
@@ -106,7 +107,7 @@ let remedy = tried.map(|Tried { remedy, conf_lines, .. }| {
     json
 }
 
-/// One object with the keys of all.
+/// Merges JSON objects into one. Values that are not objects are ignored.
 fn joined(objects: impl IntoIterator<Item = Value>) -> Value {
     let fields = objects.into_iter().filter_map(|object| {
         if let Value::Object(fields) = object {
@@ -135,9 +136,13 @@ pub fn train(jobs: &JobTable, training: &Training) -> Value {
 }
 
 pub fn tune(replays: &Replays, tuning: &Tuning) -> Value {
-    let own = json!({"rule": pages::rule::json(&tuning.model), "finalists": tuning.finalists, "search": tuning.steps});
+    let learned = json!({"rule": pages::rule::json(&tuning.model), "finalists": tuning.finalists, "search": tuning.steps});
     let forest = tuning.labelled.as_ref().map(|labelled| json!({"forest": {"rows": labelled.labels.len(), "disagreement": labelled.disagreement}}));
-    joined([assessment(replays, &tuning.assessment), own, json!(forest)])
+    joined([
+        assessment(replays, &tuning.assessment),
+        learned,
+        json!(forest),
+    ])
 }
 
 pub fn weights(replays: &Replays, proposal: &Proposal) -> Value {
@@ -149,8 +154,9 @@ pub fn weights(replays: &Replays, proposal: &Proposal) -> Value {
         ..
     } = proposal;
     let changes: Value = changes.iter().cloned().collect();
-    let own = json!({"changes": changes, "diff": file.diff, "accounts": accounts, "search": steps});
-    joined([assessment(replays, &proposal.assessment), own])
+    let proposed =
+        json!({"changes": changes, "diff": file.diff, "accounts": accounts, "search": steps});
+    joined([assessment(replays, &proposal.assessment), proposed])
 }
 
 fn assessment(
@@ -216,7 +222,6 @@ pub fn audit(
     }
 }
 
-/// `causes` are the validation's own, with their settings spelled.
 pub fn calibrate(setup: &Setup, found: &Calibration) -> Value {
     let [before, with_facts, after] = found
         .fidelities
@@ -237,13 +242,15 @@ pub fn calibrate(setup: &Setup, found: &Calibration) -> Value {
     })
 }
 
+/// `causes` are the validation's likely causes, with each setting named as the caller's interface
+/// spells it.
 pub fn validate(setup: &Setup, validation: &Validation, causes: &[String]) -> Value {
     let mut json = json!(validation);
     (json["causes"], json["read"]) = (json!(causes), json!(setup.read));
     json
 }
 
-/// Writes 650.0 as 650: work is mostly counted in whole units.
+/// Writes 650.0 as 650, because work is usually counted in whole units.
 fn with_whole_numbers(value: Value) -> Value {
     match value {
         Value::Array(items) => items.into_iter().map(with_whole_numbers).collect(),
@@ -302,16 +309,17 @@ struct SweepJson<'s> {
     verdicts: Value,
 }
 
-/// Reads each cell's whole result only as it is written out.
+/// Serializes the cells of a sweep. Each cell's full result is read only when that cell is written,
+/// so that the results need not all be in memory.
 struct StoredCells<'s>(&'s Sweep, &'s [Done<'s>]);
 
 impl Serialize for StoredCells<'_> {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        to.collect_seq(self.1.iter().map(|(cell, figures)| {
+        to.collect_seq(self.1.iter().map(|(cell, summary)| {
             let CellResult { capacity, round, read, run, fidelity, .. } = self.0.result(cell)?;
             let mut place = json!({"trace": cell.trace, "window": cell.window, "capacity": capacity, "round_s": seconds(round.0), "read": read});
             fidelity.into_iter().for_each(|fidelity| place["fidelity"] = json!(fidelity));
-            for (key, value) in json!(figures.judgement).as_object().into_iter().flatten().filter(|(key, _)| !key.starts_with("who")) {
+            for (key, value) in json!(summary.judgement).as_object().into_iter().flatten().filter(|(key, _)| !key.starts_with("who")) {
                 place[key] = value.clone();
             }
             let fields = [&place, &run].into_iter().filter_map(Value::as_object).flatten();

@@ -1,6 +1,9 @@
-//! Results for people to read. A command describes its result once, as a [`Document`]; the
-//! terminal and the HTML page are two renderings of it. `json` and `tables` hold the same results
-//! for programs.
+//! Turns the results of studies into output. A module in `pages` describes each command's result
+//! once, as a [`Document`], which `terminal` and `html` both render. `chart` draws the charts, and
+//! `numbers` formats the values.
+//!
+//! The other modules write files and data for programs: `json`, `tables` (with `job_columns`),
+//! `workbook`, `schedule_files`, `prometheus` and `synthetic`.
 
 pub mod chart;
 mod document;

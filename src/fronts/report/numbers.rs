@@ -1,8 +1,9 @@
-//! Numbers as a reader wants them.
+//! Formats numbers, counts, shares and relative changes for people to read.
 
 use super::{Cell, Tone};
 
-/// About three significant digits, with thousands separators; a dash for no value.
+/// Formats a value with about three significant digits and thousands separators. A missing or
+/// non-finite value becomes a dash.
 pub fn figure(value: impl Into<Option<f64>>) -> String {
     match value.into().filter(|value| value.is_finite()) {
         None => "-".into(),
@@ -20,13 +21,18 @@ pub fn count(count: usize) -> String {
     grouped(count as i64)
 }
 
-/// As in "1 node" and "2 nodes".
+/// Formats a count with its noun, as in "1 node" and "2 nodes".
 pub fn counted(number: usize, thing: &str) -> String {
     format!(
         "{} {thing}{}",
         count(number),
         if number == 1 { "" } else { "s" }
     )
+}
+
+/// Picks the words that agree with a count, such as "is" or "are".
+pub fn agreeing(number: usize, singular: &'static str, plural: &'static str) -> &'static str {
+    if number == 1 { singular } else { plural }
 }
 
 fn grouped(whole: i64) -> String {
@@ -46,12 +52,13 @@ pub fn percent(share: impl Into<Option<f64>>) -> String {
         .map_or("-".into(), |share| format!("{:.1}%", share * 100.0))
 }
 
-/// A share as it stands in a sentence.
+/// Formats a share as a percentage without decimals, for use in a sentence.
 pub fn whole_percent(share: f64) -> String {
     format!("{:.0}%", share * 100.0)
 }
 
-/// A relative change, such as `-14%`.
+/// Formats a relative change, such as `-14%`. A rise of 100% or more becomes a factor, such as
+/// `x2.5`.
 pub fn signed(change: f64) -> String {
     match change {
         _ if change.is_infinite() => "from 0".into(),
@@ -61,7 +68,8 @@ pub fn signed(change: f64) -> String {
     }
 }
 
-/// A value with its relative change. Only one that `is_better` or not gets a colour and a word.
+/// Makes a cell that shows a value with its relative change. The change gets a colour and the word
+/// "better" or "worse" only if `is_better` is given.
 pub fn compared(text: String, change: Option<f64>, is_better: Option<bool>) -> Cell {
     let Some(change) = change.filter(|change| change.abs() >= 0.005) else {
         return text.into();
@@ -78,7 +86,7 @@ pub fn compared(text: String, change: Option<f64>, is_better: Option<bool>) -> C
     }
 }
 
-/// Items joined as in a sentence: "a, b and c".
+/// Joins items as in a sentence: "a, b and c".
 pub fn enumerated(items: &[String]) -> String {
     match items {
         [most @ .., last] if !most.is_empty() => format!("{} and {last}", most.join(", ")),

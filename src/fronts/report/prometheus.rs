@@ -1,12 +1,13 @@
-//! Metrics in the text format of Prometheus, for the textfile collector of its node exporter.
+//! Writes the metrics of `ares advise` in the text format of Prometheus, for the textfile collector
+//! of its node exporter.
 
 use crate::studies::advise::Cycle;
 
-/// With no cycle, only that the advice is not at work.
+/// Formats the gauges of one cycle. Without a cycle, the only gauge is `up`, with the value 0.
 pub fn advice(cycle: Option<&Cycle>) -> String {
     let mut gauges = vec![(
         "up",
-        "Whether the last cycle went through.",
+        "Whether the last cycle succeeded.",
         Some(f64::from(u8::from(
             cycle.is_some_and(|cycle| cycle.undone.is_none()),
         ))),
@@ -28,7 +29,7 @@ pub fn advice(cycle: Option<&Cycle>) -> String {
         gauges.extend([
             (
                 "last_cycle_timestamp_seconds",
-                "When the last cycle was.",
+                "The time of the last cycle.",
                 Some((time / 1000) as f64),
             ),
             (
@@ -43,11 +44,11 @@ pub fn advice(cycle: Option<&Cycle>) -> String {
             ),
             (
                 "moved_jobs",
-                "Rated jobs whose place the advice changes.",
+                "Rated jobs whose rank the advice changes.",
                 count(
                     proposals
                         .iter()
-                        .filter(|own| own.proposed_rank != own.slurm_rank)
+                        .filter(|proposal| proposal.proposed_rank != proposal.slurm_rank)
                         .count(),
                 ),
             ),
@@ -56,10 +57,10 @@ pub fn advice(cycle: Option<&Cycle>) -> String {
                 "Pending jobs that are held or not yet eligible.",
                 count(*left_alone),
             ),
-            ("running_jobs", "Jobs that run.", count(*running)),
+            ("running_jobs", "Running jobs.", count(*running)),
             (
                 "updates_sent",
-                "Updates in the last cycle.",
+                "Updates sent in the last cycle.",
                 tally.as_ref().and_then(|tally| count(tally.sent)),
             ),
             (
@@ -84,12 +85,12 @@ pub fn advice(cycle: Option<&Cycle>) -> String {
             ),
             (
                 "promised_longest_wait_seconds",
-                "The longest wait under the model in the mock.",
+                "The longest wait under the model in the simulation.",
                 seconds(waits.promised_longest_min),
             ),
             (
                 "promised_mean_wait_seconds",
-                "The mean wait under the model in the mock.",
+                "The mean wait under the model in the simulation.",
                 seconds(waits.promised_mean_min),
             ),
             (
@@ -99,7 +100,7 @@ pub fn advice(cycle: Option<&Cycle>) -> String {
             ),
             (
                 "past_wait_limit",
-                "Whether the longest wait is past that limit.",
+                "Whether the longest wait exceeds its limit.",
                 count(waits.is_past_limit.into()),
             ),
         ]);

@@ -1,4 +1,5 @@
-//! A schedule in the forms that other tools read.
+//! Writes the schedule of a replay for `--jobs-out`: as a table, in the Standard Workload Format
+//! (SWF), or in the format of Batsim.
 
 use std::ops::Range;
 
@@ -24,7 +25,8 @@ keywords! {
     }
 }
 
-/// Only a table holds more than the first of the `runs`.
+/// Writes the schedules. A table holds all of the `runs`, and the other formats hold only the
+/// first.
 pub fn write(
     destination: &Destination,
     format: JobsFormat,
@@ -44,17 +46,18 @@ fn requested_time(request: &Request) -> Option<Millis> {
         .or(request.own_estimate())
 }
 
-/// SWF has only numbers. Names keep theirs if all are numbers, and are else counted from 1; the
-/// first name is that of none.
+/// Assigns a number to each name, because SWF has only numbers. If all names are numbers, they keep
+/// their values. Otherwise they are numbered from 1. The first name stands for "none" and becomes
+/// -1.
 fn numbers<'n>(names: impl Iterator<Item = &'n str>) -> Vec<i64> {
-    let own = Vec::from_iter(
+    let parsed = Vec::from_iter(
         names
             .skip(1)
             .map(|name| name.parse::<u32>().ok().map(i64::from)),
     );
-    let all: Option<Vec<i64>> = own.iter().copied().collect();
+    let all: Option<Vec<i64>> = parsed.iter().copied().collect();
     [-1].into_iter()
-        .chain(all.unwrap_or_else(|| (1..=own.len() as i64).collect()))
+        .chain(all.unwrap_or_else(|| (1..=parsed.len() as i64).collect()))
         .collect()
 }
 
@@ -75,7 +78,7 @@ fn swf(
     let notes = [
         Some("Version: 2.2".into()),
         Some(format!(
-            "Note: The waits are those of a replay by Ares, under {}.",
+            "Note: The waits come from a replay by Ares, under {}.",
             printable(policy)
         )),
         Some(format!("MaxJobs: {count}")),
@@ -118,7 +121,8 @@ fn swf(
         let (request, record) = (&workload.requests[job], &schedule.jobs[job]);
         let arrival = schedule.arrival(&workload, job);
         let (submit, tokens) = (whole(arrival - origin), i64::from(request.tokens));
-        // Moments are rounded, not lengths, so that no two jobs come to overlap.
+        // Points in time are rounded instead of durations, so that rounding cannot make two jobs
+        // overlap.
         let [wait, run, held] = schedule.delay(&workload, job).map_or([-1; 3], |delay| {
             let start = whole(arrival + delay - origin);
             [
@@ -146,12 +150,13 @@ fn swf(
             (&queues, request.qos),
             (&partitions, request.partition),
         ];
-        let own = [
+        let fields = [
             id, submit, wait, run, held, -1, -1, tokens, asked, -1, status,
         ];
         writer.row(
-            own.into_iter()
-                .chain(named.map(|(numbers, own)| numbers[own as usize]))
+            fields
+                .into_iter()
+                .chain(named.map(|(numbers, index)| numbers[index as usize]))
                 .chain([-1, -1])
                 .map(Into::into),
         )?;
@@ -159,7 +164,7 @@ fn swf(
     writer.finish()
 }
 
-/// As `0-3 7`.
+/// Formats ranges of tokens as a Batsim interval set, such as `0-3 7`.
 fn interval_set(tokens: &[Range<u64>]) -> String {
     let word = |run: &Range<u64>| match (run.start, run.end - 1) {
         (first, last) if first == last => first.to_string(),
@@ -168,8 +173,9 @@ fn interval_set(tokens: &[Range<u64>]) -> String {
     Vec::from_iter(tokens.iter().map(word)).join(" ")
 }
 
-/// A job that was paused has a row for each stay. As in Batsim, the later ones are `ID#1` and so
-/// on, and submitted anew.
+/// Writes Batsim's table of jobs. A job that was paused has one row for each period in which it
+/// ran. As in Batsim, the later rows have the ids `ID#1`, `ID#2` and so on, and count as new
+/// submissions.
 fn batsim(
     destination: &Destination,
     setup: &Setup,
@@ -216,7 +222,7 @@ fn batsim(
                 stay.from,
                 stay.until,
             ]
-            .map(|own| own - workload.origin());
+            .map(|moment| moment - workload.origin());
             writer.row([
                 format!("{}{suffix}", setup.trace.id(request))
                     .as_str()

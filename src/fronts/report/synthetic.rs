@@ -1,4 +1,4 @@
-//! A synthetic trace and its quotas, as tables.
+//! Writes a synthetic trace and its tree of quotas as tables, for `ares generate`.
 
 use serde::Deserialize;
 
@@ -27,11 +27,12 @@ const COLUMNS: [(&str, ColumnType); 13] = [
     ("JobName", Text),
 ];
 
+/// The settings of a synthetic trace.
 #[derive(Debug, Clone, Copy, Deserialize)]
 #[serde(default)]
 pub struct Synthetic {
     pub jobs: u32,
-    /// The work submitted over what the cluster can do.
+    /// The submitted work divided by the work that the cluster can do in the same time.
     pub load: f64,
     #[serde(skip)]
     pub seed: u64,
@@ -61,7 +62,7 @@ impl Synthetic {
         Ok(self)
     }
 
-    /// The cluster's tokens, and the number of its AUs.
+    /// Returns the cluster's capacity in tokens, and the number of its AUs.
     pub fn size(self) -> (u32, usize) {
         let tree = Generator::new(self.seed).tree(self.load);
         (tree[0].quota, tree.len())
@@ -79,7 +80,8 @@ impl Synthetic {
         )
     }
 
-    /// Stops early once nobody `is_reading`.
+    /// Writes the jobs. It stops early when `is_reading` returns false, as it does after a pipe is
+    /// closed.
     pub fn trace<T: Target>(self, target: &T, is_reading: impl Fn() -> bool) -> Result<T::Written> {
         let mut generator = Generator::new(self.seed);
         target.write_table(COLUMNS, |writer| {

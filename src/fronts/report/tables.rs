@@ -1,4 +1,5 @@
-//! The tables that results come with.
+//! Writes the data tables that commands produce, such as predictions, labels and schedules. Each
+//! function writes to a `Target`, which decides the format.
 
 use super::job_columns::JobColumns;
 use crate::core::error::Result;
@@ -25,6 +26,7 @@ fn reals<H: Into<String>>(headers: impl IntoIterator<Item = H>) -> Vec<(String, 
         .collect()
 }
 
+/// Returns `None` for a value that is not finite. Adding 0.0 turns a negative zero into zero.
 fn finite(value: f64) -> Option<f64> {
     Some(value + 0.0).filter(|value| value.is_finite())
 }
@@ -176,7 +178,7 @@ pub fn starts<T: Target>(target: &T, starts: &[Start]) -> Result<T::Written> {
     )
 }
 
-/// Jobs are written in the order of the input.
+/// Writes one row for each policy and measured job. The jobs keep the order of the input.
 pub fn schedules<T: Target>(
     target: &T,
     setup: &Setup,
@@ -218,7 +220,7 @@ pub fn schedules<T: Target>(
             let nodes = catalog
                 .site_of_nodes()
                 .map(|site| site.config.names_of(run.schedule.nodes_of(&workload, job)));
-            // A job with several partitions shows the one that it ran in.
+            // For a job that named several partitions, show the partition in which it ran.
             let site = catalog
                 .site
                 .as_ref()
@@ -265,7 +267,7 @@ pub fn schedules<T: Target>(
     })
 }
 
-/// A row for each cell.
+/// Writes one row for each cell of a sweep.
 pub fn sweep<T: Target>(target: &T, done: &[Done]) -> Result<T::Written> {
     use ColumnType::{Real, Text, Whole};
     let place = [
@@ -276,7 +278,7 @@ pub fn sweep<T: Target>(target: &T, done: &[Done]) -> Result<T::Written> {
         ("policy", Text),
     ];
     let has_means = done.iter().any(|(cell, _)| cell.sample.is_some());
-    let figures = METRICS.map(|(name, _)| {
+    let metrics = METRICS.map(|(name, _)| {
         (
             name,
             if matches!(name, "jobs" | "rejected" | "yields") && !has_means {
@@ -286,7 +288,7 @@ pub fn sweep<T: Target>(target: &T, done: &[Done]) -> Result<T::Written> {
             },
         )
     });
-    let columns = place.into_iter().chain(figures).chain([("verdict", Text)]);
+    let columns = place.into_iter().chain(metrics).chain([("verdict", Text)]);
     target.write_table(columns, |writer| {
         for (cell, result) in done {
             let [trace, window, policy] =

@@ -1,4 +1,4 @@
-//! A document as plain text.
+//! Renders a `Document` as plain text for the terminal. Charts are left out.
 
 use std::path::Path;
 
@@ -12,7 +12,8 @@ use crate::core::error::printable;
 
 const WIDTH: usize = 100;
 
-/// `written` names the files that the command has written.
+/// Renders the summary, and also the details if `has_details` is true. `written` names the files
+/// that the command has written.
 pub fn render(document: &Document, has_details: bool, written: &[String]) -> String {
     let verdict = document
         .verdict
@@ -42,9 +43,9 @@ pub fn render(document: &Document, has_details: bool, written: &[String]) -> Str
         Block::Table(table) => tabulated(table) + "\n",
         Block::Chart(_) => String::new(),
     });
-    let synthetic = document
-        .is_synthetic
-        .then(|| "The data is synthetic, so this says nothing of any real cluster.\n".to_owned());
+    let synthetic = document.is_synthetic.then(|| {
+        "The data is synthetic, so this says nothing about any real cluster.\n".to_owned()
+    });
     let files = files_written(written);
     let more = (document.has_details() && !has_details).then_some("--details prints the rest.");
     let next = [
@@ -66,7 +67,7 @@ pub fn render(document: &Document, has_details: bool, written: &[String]) -> Str
         .join("\n")
 }
 
-/// Many files in one folder share a sentence.
+/// Lists the files that were written. Four or more files in one folder are named in one sentence.
 fn files_written(paths: &[String]) -> Vec<String> {
     let beside = |path: &String, last: &String| {
         let name = Path::new(path)
@@ -83,7 +84,11 @@ fn files_written(paths: &[String]) -> Vec<String> {
     {
         return vec![
             format!("Wrote {},\n", printable(last)),
-            wrapped(&format!("and beside it {}.", enumerated(&names)), "", "") + "\n",
+            wrapped(
+                &format!("and in the same folder {}.", enumerated(&names)),
+                "",
+                "",
+            ) + "\n",
         ];
     }
     paths
@@ -92,6 +97,7 @@ fn files_written(paths: &[String]) -> Vec<String> {
         .collect()
 }
 
+/// Wraps text at `WIDTH`. The first line begins with `first`, and later lines begin with `indent`.
 fn wrapped(text: &str, first: &str, indent: &str) -> String {
     let (mut lines, mut line) = (String::new(), first.to_owned());
     for word in printable(text).split(' ') {
@@ -130,8 +136,8 @@ fn tabulated(table: &Table) -> String {
             .iter()
             .map(|row| row.iter().map(shown).collect::<Vec<_>>()),
     );
-    for (column, is_figure) in text.column_iter_mut().zip(table.figures()) {
-        column.set_cell_alignment(if is_figure {
+    for (column, is_numeric) in text.column_iter_mut().zip(table.numeric_columns()) {
+        column.set_cell_alignment(if is_numeric {
             CellAlignment::Right
         } else {
             CellAlignment::Left

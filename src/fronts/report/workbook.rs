@@ -1,4 +1,5 @@
-//! A result as the sheets of one workbook, which can be read with no knowledge of Ares.
+//! Builds the sheets of a workbook from a comparison of replays or of two rankings. The headers are
+//! meant to be understood without any knowledge of Ares.
 
 use super::Document;
 use super::job_columns::JobColumns;
@@ -18,7 +19,7 @@ use crate::studies::verdict::metrics::METRICS;
 
 const SUMMARY: &str = "Summary";
 
-/// More digits would only clutter a sheet.
+/// Rounds to two decimals, because more digits would only clutter a sheet.
 fn rounded(value: impl Into<Option<f64>>) -> Value<'static> {
     value
         .into()
@@ -31,34 +32,34 @@ fn columns<const N: usize>(named: [(&str, ColumnType); N]) -> Vec<(String, Colum
     named.map(|(header, kind)| (header.into(), kind)).into()
 }
 
-/// A column for each run.
-fn under(runs: &[Run], figure: &str, unit: &str) -> Vec<(String, ColumnType)> {
+/// Returns one column for each run, with a header such as "Delay under fcfs (min)".
+fn under(runs: &[Run], metric: &str, unit: &str) -> Vec<(String, ColumnType)> {
     runs.iter()
-        .map(|run| (format!("{figure} under {}{unit}", run.policy), Real))
+        .map(|run| (format!("{metric} under {}{unit}", run.policy), Real))
         .collect()
 }
 
-fn figures(runs: &[Run], words: Words) -> Result<Sheet> {
-    let mut headers = [columns([("Figure", Text)]), under(runs, "Value", "")].concat();
+fn summary_sheet(runs: &[Run], words: Words) -> Result<Sheet> {
+    let mut headers = [columns([("Metric", Text)]), under(runs, "Value", "")].concat();
     for run in &runs[1..] {
         headers.push((format!("Change under {} (%)", run.policy), Real));
         headers.push((format!("Is {} clearly better or worse?", run.policy), Text));
     }
     NewSheet(SUMMARY).write_table(headers, |writer| {
-        for (at, figure) in METRICS.iter().enumerate() {
-            let values = Vec::from_iter(runs.iter().map(|run| (figure.of)(&run.metrics)));
+        for (at, metric) in METRICS.iter().enumerate() {
+            let values = Vec::from_iter(runs.iter().map(|run| (metric.of)(&run.metrics)));
             if values.iter().all(Option::is_none) {
                 continue;
             }
             writer.cell(words.label(at).as_str())?;
             for value in &values {
-                writer.put(rounded(value.map(|value| words.scaled(figure.unit, value))))?;
+                writer.put(rounded(value.map(|value| words.scaled(metric.unit, value))))?;
             }
             for (run, value) in runs.iter().zip(&values).skip(1) {
                 writer.put(rounded(
                     value
                         .zip(values[0])
-                        .map(|(own, usual)| 100.0 * (own / usual - 1.0)),
+                        .map(|(value, baseline)| 100.0 * (value / baseline - 1.0)),
                 ))?;
                 let change = run
                     .judgement
@@ -137,9 +138,9 @@ fn groups(runs: &[Run], words: Words) -> Result<Sheet> {
                 rustc_hash::FxHashMap::from_iter(groups.map(|group| (group.group.as_str(), group)))
             }));
             for group in kind.of(&runs[0].metrics.breakdown) {
-                let each = |figure: fn(&Group) -> f64| {
+                let each = |metric: fn(&Group) -> f64| {
                     by_name.iter().map(move |groups| {
-                        rounded(groups.get(group.group.as_str()).map(|&own| figure(own)))
+                        rounded(groups.get(group.group.as_str()).map(|&found| metric(found)))
                     })
                 };
                 writer.cell(words.kind(kind))?;
@@ -163,16 +164,21 @@ fn differences(replays: &Replays, runs: &[Run]) -> Result<Sheet> {
         columns([
             ("Delay under this policy (min)", Real),
             ("Difference (min)", Real),
-            ("It waits longer under", Text),
-            ("Why it waits there", Text),
+            ("Policy under which it waits longer", Text),
+            ("Why it waits under that policy", Text),
         ]),
     ];
     NewSheet("Disagreements").write_table(headers.concat(), |writer| {
         differences.iter().try_for_each(|difference| {
-            let ([usual, own], policy) = (difference.delays, runs[difference.run].policy.as_str());
-            let slower = if own > usual { policy } else { &runs[0].policy };
+            let ([baseline, changed], policy) =
+                (difference.delays, runs[difference.run].policy.as_str());
+            let slower = if changed > baseline {
+                policy
+            } else {
+                &runs[0].policy
+            };
             let reason = explain::main_reason(setup, &difference.waits);
-            let delays = [usual, own, own - usual].map(|time| in_minutes(Some(time)));
+            let delays = [baseline, changed, changed - baseline].map(|time| in_minutes(Some(time)));
             writer.cell(policy)?;
             let cells = job_cells(setup, difference.job).into_iter().chain(delays);
             writer.row(cells.chain([slower.into(), reason.as_str().into()]))
@@ -182,9 +188,10 @@ fn differences(replays: &Replays, runs: &[Run]) -> Result<Sheet> {
 
 pub fn of_replays(replays: &Replays, runs: &[Run]) -> Result<Vec<Sheet>> {
     let words = Words::new(replays.setup.words, runs);
-    let mut summary = figures(runs, words)?;
+    let mut summary = summary_sheet(runs, words)?;
     summary.preamble.push(
-        "A job's delay is the time that it spends waiting, from its submission to its end.".into(),
+        "A job's delay is all the time that it spends waiting between its submission and its end."
+            .into(),
     );
     let mut sheets = vec![summary, jobs(&replays.setup, runs)?, groups(runs, words)?];
     if runs.len() > 1 {
@@ -194,9 +201,9 @@ pub fn of_replays(replays: &Replays, runs: &[Run]) -> Result<Vec<Sheet>> {
 }
 
 pub fn of_comparison(comparison: &Comparison, jobs: &JobColumns) -> Result<Vec<Sheet>> {
-    let [own, other] = &comparison.names;
+    let [model, other] = &comparison.names;
     let mut summary =
-        NewSheet(SUMMARY).write_table([("Figure", Text), ("Value", Real)], |writer| {
+        NewSheet(SUMMARY).write_table([("Metric", Text), ("Value", Real)], |writer| {
             let inversions =
                 |name| format!("Pairs in which {name} puts the less important job first");
             let rows = [
@@ -210,7 +217,7 @@ pub fn of_comparison(comparison: &Comparison, jobs: &JobColumns) -> Result<Vec<S
                     comparison.kendall,
                 ),
                 (
-                    inversions(own),
+                    inversions(model),
                     Some(comparison.model_inversions.count as f64),
                 ),
                 (
@@ -222,13 +229,13 @@ pub fn of_comparison(comparison: &Comparison, jobs: &JobColumns) -> Result<Vec<S
                 .try_for_each(|(name, value)| writer.row([name.as_str().into(), rounded(*value)]))
         })?;
     summary.preamble.push(format!(
-        "Rank 1 goes first, and a lower priority is more urgent. Among the jobs, \
-         scheduler_priority and scheduler_rank are those of {other}, and \
-         predicted_priority and model_rank are those of {own}."
+        "Rank 1 goes first, and a lower priority number is more urgent. In the table of jobs, \
+         scheduler_priority and scheduler_rank come from {other}, and predicted_priority and \
+         model_rank come from {model}."
     ));
-    let ranks = |figure: &str| {
-        [other, own]
-            .map(|name| (format!("{figure} under {name} (1 is first)"), Real))
+    let ranks = |metric: &str| {
+        [other, model]
+            .map(|name| (format!("{metric} under {name} (1 is first)"), Real))
             .to_vec()
     };
 
@@ -251,14 +258,14 @@ pub fn of_comparison(comparison: &Comparison, jobs: &JobColumns) -> Result<Vec<S
         })
     })?;
 
-    let causes = [other, own].map(|name| {
+    let causes = [other, model].map(|name| {
         (
-            format!("Why, under {name} (points against the mean job)"),
+            format!("Why, under {name} (priority points compared with the mean job)"),
             Text,
         )
     });
     let headers = [
-        columns([("Job (its id, or else its place in the table)", Text)]),
+        columns([("Job (its id, or else its position in the table)", Text)]),
         ranks("Rank"),
         columns([("Difference (places)", Real)]),
         causes.into(),
@@ -289,11 +296,13 @@ pub fn of_comparison(comparison: &Comparison, jobs: &JobColumns) -> Result<Vec<S
     ])
 }
 
-/// Puts the sheets of a command's steps together, under the verdict of the whole.
+/// Joins the sheets of a command's steps into one workbook, and puts the document's title and
+/// verdict at the top of the first sheet.
 pub fn assemble(document: &Document, steps: Vec<Vec<Sheet>>) -> Result<Vec<Sheet>> {
     let mut sheets: Vec<Sheet> = Vec::new();
     for mut step in steps {
-        // Only a scenario has two steps, of which the comparison of a queue is the second.
+        // Only a scenario has two steps. Its second step compares two rankings of a queue, and
+        // those sheets get a prefix to keep the names distinct.
         for sheet in step.iter_mut().filter(|_| !sheets.is_empty()) {
             sheet.name = format!("Queue {}", sheet.name.to_lowercase());
         }

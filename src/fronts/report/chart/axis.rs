@@ -1,4 +1,4 @@
-//! Axes: their ranges, and ticks at round values.
+//! Chooses the range of an axis, and places its ticks at round values.
 
 use std::ops::Range;
 
@@ -14,7 +14,8 @@ pub enum Scale {
     LogShare,
     /// Minutes, on a log scale.
     LogMinutes,
-    /// Milliseconds from 0, shown as dates if the moment of that 0 is known.
+    /// Milliseconds since a starting point. They are shown as dates if the date of that point is
+    /// given.
     Time(Option<Millis>),
     /// Names at 0, 1, 2 and so on. On a y axis they run downwards.
     Categories(Vec<String>),
@@ -24,7 +25,7 @@ pub enum Scale {
 pub struct Axis {
     pub label: String,
     pub scale: Scale,
-    /// Values that the range must take in besides the data.
+    /// Values that the range must include in addition to the data.
     pub includes: Vec<f64>,
 }
 
@@ -48,7 +49,7 @@ impl Axis {
         }
     }
 
-    /// A value's position along the axis.
+    /// Returns a value's position along the axis.
     pub(super) fn place(&self, value: f64) -> f64 {
         if matches!(self.scale, Scale::LogShare | Scale::LogMinutes) {
             value.log10()
@@ -57,7 +58,7 @@ impl Axis {
         }
     }
 
-    /// The range for these values, with at most about `room` ticks.
+    /// Chooses the range for these values, with at most about `room` ticks.
     pub(super) fn lay_out(&self, values: impl Iterator<Item = f64>, room: usize) -> Ruler {
         let places = values
             .chain(self.includes.iter().copied())
@@ -82,21 +83,7 @@ impl Axis {
                 least - if least == 0.0 { 0.0 } else { span * 0.04 }..least + span * 1.04,
                 linear_ticks(least, span, room),
             ),
-            Scale::LogShare => (
-                least - 0.1..most + 0.1,
-                (0i32..10)
-                    .map(|power| {
-                        (
-                            -f64::from(power),
-                            format!(
-                                "{:.*}%",
-                                (power - 2).max(0) as usize,
-                                100.0 / 10f64.powi(power)
-                            ),
-                        )
-                    })
-                    .collect(),
-            ),
+            Scale::LogShare => (least - 0.1..most + 0.1, share_ticks()),
             Scale::LogMinutes => {
                 let marks = [
                     (SECOND, "1 s"),
@@ -134,6 +121,16 @@ impl Axis {
             ticks: ticks.into_iter().step_by(step).collect(),
         }
     }
+}
+
+/// Returns ticks at 100%, 10%, 1% and so on, for a log scale.
+fn share_ticks() -> Vec<(f64, String)> {
+    let tick = |power: i32| {
+        let decimals = (power - 2).max(0) as usize;
+        let percent = 100.0 / 10f64.powi(power);
+        (-f64::from(power), format!("{percent:.decimals$}%"))
+    };
+    (0..10).map(tick).collect()
 }
 
 fn linear_ticks(least: f64, span: f64, room: usize) -> Vec<(f64, String)> {

@@ -1,4 +1,4 @@
-//! A chart as SVG, through plotters.
+//! Draws a `Chart` as SVG with the plotters crate.
 
 use plotters::coord::Shift;
 use plotters::prelude::*;
@@ -9,7 +9,8 @@ use super::{Chart, Colour, INK, Mark, Panel, Scale, Series};
 use crate::core::error::{Error, Result, printable};
 
 const FONT_SIZE: f64 = 15.0;
-/// No font is loaded, so text is measured by this rough width of a character.
+/// The approximate width of a character, in pixels. No font is loaded, so text cannot be measured
+/// exactly.
 const CHARACTER: usize = 7;
 const LINE: u32 = 20;
 const X_AXIS: u32 = 44;
@@ -128,19 +129,19 @@ pub fn draw(chart: &Chart, size: Size) -> Result<String> {
             } else {
                 0
             };
-            let (own, below) = rest.split_vertically(title_height(panel) + panel.height + bottom);
+            let (area, below) = rest.split_vertically(title_height(panel) + panel.height + bottom);
             if !panel.title.is_empty() {
                 let bold = ("sans-serif", FONT_SIZE, FontStyle::Bold)
                     .into_font()
                     .color(&rgb(INK));
-                own.draw_text(
+                area.draw_text(
                     &shortened(&panel.title, 44),
                     &bold,
                     (left as i32, GAP as i32 + 2),
                 )?;
             }
             draw_panel(
-                &own.margin(title_height(panel), 0, 0, 26),
+                &area.margin(title_height(panel), 0, 0, 26),
                 chart,
                 panel,
                 (&x, y),
@@ -159,7 +160,7 @@ pub fn draw(chart: &Chart, size: Size) -> Result<String> {
     Ok(svg)
 }
 
-/// Each named series once, with the position of its entry.
+/// Lays out the legend. It returns each named series once, with the position of its entry.
 fn legend(chart: &Chart, width: u32) -> Vec<((i32, i32), &Series)> {
     let mut entries: Vec<((i32, i32), &Series)> = Vec::new();
     let (mut x, mut y) = (0, 0);

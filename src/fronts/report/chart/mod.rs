@@ -1,4 +1,5 @@
-//! Charts as data. [`draw`] turns any of them into SVG.
+//! Describes charts as data: a `Chart` is a stack of panels, each with series of marks. `axis`
+//! chooses ranges and ticks, and [`draw`] turns a chart into SVG.
 
 mod axis;
 mod draw;
@@ -8,7 +9,8 @@ pub use self::draw::{Size, draw};
 
 pub type Colour = (u8, u8, u8);
 
-/// Okabe and Ito's colours, which colour-blind readers can tell apart. The baseline gets the grey.
+/// The palette is based on Okabe and Ito's, whose colours colour-blind readers can tell apart. The
+/// first colour is a grey, which the baseline gets.
 const PALETTE: [Colour; 8] = [
     (90, 98, 110),
     (0, 114, 178),
@@ -23,12 +25,13 @@ pub const INK: Colour = (29, 37, 48);
 pub const GREY: Colour = PALETTE[0];
 pub const BLUE: Colour = PALETTE[1];
 
-/// The colour of the policy, or other series, at this position. It is the same in every chart.
+/// Returns the colour of the policy, or other series, at this position. It is the same in every
+/// chart.
 pub fn colour(position: usize) -> Colour {
     PALETTE[position % PALETTE.len()]
 }
 
-/// The colour mixed with white; a `strength` of 1 leaves it as it is.
+/// Mixes a colour with white. A `strength` of 1 leaves the colour unchanged.
 pub fn tint((red, green, blue): Colour, strength: f64) -> Colour {
     let mix = |part: u8| (255.0 - (255.0 - f64::from(part)) * strength) as u8;
     (mix(red), mix(green), mix(blue))
@@ -36,13 +39,13 @@ pub fn tint((red, green, blue): Colour, strength: f64) -> Colour {
 
 #[derive(Debug, Clone)]
 pub struct Chart {
-    /// Also the name of its SVG file.
+    /// The id is also the name of the chart's SVG file.
     pub id: String,
     pub title: String,
-    /// How to read it.
+    /// The caption says how to read the chart.
     pub caption: String,
     pub x: Axis,
-    /// Stacked from the top, on the one x axis.
+    /// The panels are stacked from the top, and share the x axis.
     pub panels: Vec<Panel>,
 }
 
@@ -56,7 +59,7 @@ pub struct Panel {
 
 #[derive(Debug, Clone)]
 pub struct Series {
-    /// Empty to stay out of the legend.
+    /// A series with an empty name is left out of the legend.
     pub name: String,
     pub colour: Colour,
     pub mark: Mark,
@@ -68,7 +71,7 @@ pub enum Mark {
     Dashed(Vec<(f64, f64)>),
     Area(Vec<(f64, f64)>),
     Points(Vec<(f64, f64)>),
-    /// Two opposite corners of each.
+    /// Each box is given by two opposite corners.
     Boxes(Vec<[(f64, f64); 2]>),
     Labels(Vec<(f64, f64, String)>),
 }
@@ -149,7 +152,8 @@ impl Chart {
         )
     }
 
-    /// Points against the line on which both axes agree. Very many are thinned evenly.
+    /// Adds a scatter plot with the line y = x. If there are very many points, they are thinned
+    /// evenly, but the points farthest from the line are kept.
     pub fn against_diagonal(self, y_label: &str, points: Vec<(f64, f64)>) -> Self {
         const MOST_POINTS: usize = 3000;
         let (least, most) = crate::core::stats::extent(

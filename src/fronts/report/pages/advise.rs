@@ -1,10 +1,19 @@
-//! One cycle of advice.
+//! Builds the report and the warnings of `ares advise`, for one cycle of advice or for an undo.
 
 use crate::core::workload::time::spoken_minutes;
 use crate::edges::slurm::live::journal::Lever;
-use crate::fronts::report::numbers::{count, figure};
+use crate::fronts::report::numbers::{agreeing, count, counted, figure};
 use crate::fronts::report::{Document, Table};
 use crate::studies::advise::{Cycle, Proposal, Tally, Undo, Waits};
+
+/// Formats a number of jobs with its verb, as in "1 job is" and "2 jobs are".
+fn jobs_with_verb(number: usize, singular: &'static str, plural: &'static str) -> String {
+    format!(
+        "{} {}",
+        counted(number, "job"),
+        agreeing(number, singular, plural)
+    )
+}
 
 pub fn document(cycle: &Cycle, lever: Lever, top: usize) -> Document {
     let (
@@ -17,17 +26,19 @@ pub fn document(cycle: &Cycle, lever: Lever, top: usize) -> Document {
     ) = (cycle, Document::default());
     let others = (cycle.not_rated > 0).then(|| {
         format!(
-            " {} more ask for no token or are filtered out, and are not rated.",
-            count(cycle.not_rated)
+            " {} not rated (no tokens requested, or filtered out).",
+            jobs_with_verb(cycle.not_rated, "is", "are")
         )
     });
-    let has_tiers = proposals.iter().any(|own| own.tier != proposals[0].tier);
+    let has_tiers = proposals
+        .iter()
+        .any(|proposal| proposal.tier != proposals[0].tier);
     document.text(format!(
-        "{} jobs are pending and {} running; {} more are held or not yet eligible, and are left \
-         alone.{} {lever:?} runs from 0 to {}.{}",
-        count(proposals.len()),
+        "{} pending and {} running. {} left alone (held or not yet eligible).{} {lever:?} ranges \
+         from 0 to {}.{}",
+        jobs_with_verb(proposals.len(), "is", "are"),
         count(cycle.running),
-        count(cycle.left_alone),
+        jobs_with_verb(cycle.left_alone, "is", "are"),
         others.unwrap_or_default(),
         cycle.range,
         if has_tiers {
@@ -36,7 +47,11 @@ pub fn document(cycle: &Cycle, lever: Lever, top: usize) -> Document {
             ""
         }
     ));
-    document.table(table(&proposals[..proposals.len().min(top)], lever));
+    let shown = &proposals[..proposals.len().min(top)];
+    document.table(table(shown, lever));
+    if !shown.is_empty() {
+        document.text(legend(shown));
+    }
     (outside_range.inputs > 0).then(|| document.text(outside_range.sentence()));
     waits(&cycle.waits)
         .into_iter()
@@ -47,9 +62,10 @@ pub fn document(cycle: &Cycle, lever: Lever, top: usize) -> Document {
             "This was a dry run, and nothing was changed. --apply writes these values.".into()
         }
         (Some(tally), _) => format!(
-            "Updated {} jobs; {} had ended, {} wait for the next cycle, and {} are left as \
-             someone else set them. `ares advise --undo` restores them from {}.",
-            tally.sent,
+            "Updated {}. Of the others, {} had ended, {} will be updated in the next cycle, and {} \
+             had been changed by someone else. `ares advise --undo` restores the old values from \
+             {}.",
+            counted(tally.sent, "job"),
             tally.ended,
             tally.postponed,
             tally.not_ours,
@@ -59,10 +75,28 @@ pub fn document(cycle: &Cycle, lever: Lever, top: usize) -> Document {
     document
 }
 
+/// Explains the table's columns, and those of its special scores that appear.
+fn legend(shown: &[Proposal]) -> String {
+    let mut legend = String::from(
+        "The first two columns are a job's place in the proposed order and in Slurm's order. \
+         Tokens is its size in CPUs, nodes or GPUs, and a lower score is more urgent.",
+    );
+    if shown.iter().any(|proposal| proposal.advice.is_late) {
+        legend += " A late job has waited longer than any job may.";
+    }
+    if shown
+        .iter()
+        .any(|proposal| proposal.advice.is_overdue && !proposal.advice.is_late)
+    {
+        legend += " An overdue job has waited so long that the model moves it to the front.";
+    }
+    legend
+}
+
 fn waits(waits: &Waits) -> Option<String> {
     let promised = |time: Option<f64>| {
         time.map_or(String::new(), |time| {
-            format!(", where the mock had {}", spoken_minutes(time))
+            format!(", compared with {} in the simulation", spoken_minutes(time))
         })
     };
     let found = [
@@ -75,8 +109,8 @@ fn waits(waits: &Waits) -> Option<String> {
         }),
         waits.mean_min.map(|mean| {
             format!(
-                "The {} jobs seen running waited {} on average{}.",
-                count(waits.started_jobs),
+                "The {} seen running waited {} on average{}.",
+                counted(waits.started_jobs, "job"),
                 spoken_minutes(mean),
                 promised(waits.promised_mean_min)
             )
@@ -88,6 +122,7 @@ fn waits(waits: &Waits) -> Option<String> {
         .reduce(|first, second| format!("{first} {second}"))
 }
 
+/// Returns a warning if the longest wait exceeds its limit.
 pub fn lateness(cycle: &Cycle) -> Option<String> {
     let waits = &cycle.waits;
     let (job, limit) = waits
@@ -96,7 +131,7 @@ pub fn lateness(cycle: &Cycle) -> Option<String> {
         .zip(waits.limit_min)
         .filter(|_| waits.is_past_limit)?;
     let protection = if cycle.undone.is_none() {
-        "; the advice lifts no job over one that is late"
+        "; the advice moves no job ahead of one that has waited past the limit"
     } else {
         ""
     };
@@ -117,13 +152,16 @@ pub fn restored(
     }: &Tally,
 ) -> String {
     let mut text = format!(
-        "Restored {sent} jobs. {ended} had ended, and {not_ours} were left as someone else has \
-         since set them."
+        "Restored {}. Of the others, {ended} had ended, and {not_ours} had since been changed by \
+         someone else.",
+        counted(*sent, "job")
     );
     if *running > 0 {
         text += &format!(
-            " {running} are running and keep the advised value; if one is requeued, run --undo \
-             again."
+            " {} running and still {} the advised value; if such a job is requeued, run --undo \
+             again.",
+            jobs_with_verb(*running, "is", "are"),
+            agreeing(*running, "has", "have")
         );
     }
     text
@@ -137,10 +175,11 @@ pub fn no_journal(
     }: &Undo,
 ) -> String {
     format!(
-        "there is no journal at {}, so nothing was restored, and {jobs_with_factor} pending jobs \
-         have a site factor. If advice was applied by another user or with another journal, pass \
-         that file as --journal",
-        journal.display()
+        "there is no journal at {}, so nothing was restored, and {} {} a site factor. If advice \
+         was applied by another user or with another journal, pass that file as --journal",
+        journal.display(),
+        counted(*jobs_with_factor, "pending job"),
+        agreeing(*jobs_with_factor, "has", "have")
     )
 }
 
@@ -152,7 +191,7 @@ pub fn refusals(tally: &Tally) -> Option<String> {
     })
 }
 
-/// Why some jobs still have the advised value after an undo.
+/// Explains why some jobs still have the advised value after an undo.
 pub fn not_restored(tally: &Tally) -> Option<String> {
     let Tally {
         postponed,
@@ -163,14 +202,15 @@ pub fn not_restored(tally: &Tally) -> Option<String> {
     let causes = [
         (postponed > 0).then(|| {
             format!(
-                "Slurm does not show the factors of {postponed} jobs that are held or have a \
-                 priority set by hand"
+                "Slurm does not show the factor of a job that is held or has a priority set by \
+                 hand ({})",
+                counted(postponed, "job")
             )
         }),
         (unchanged > 0).then(|| {
             format!(
-                "Slurm accepted the updates of {unchanged} jobs, but still shows the advised \
-                 values"
+                "Slurm accepted the updates of {}, but still shows the advised values",
+                counted(unchanged, "job")
             )
         }),
         refusals(tally),
@@ -179,8 +219,8 @@ pub fn not_restored(tally: &Tally) -> Option<String> {
     let jobs = postponed + unchanged + refused;
     (jobs > 0).then(|| {
         format!(
-            "{jobs} jobs were not restored. {}. They stay in the journal, so run --undo again \
-             later",
+            "{} not restored. {}. The journal keeps the old values, so run --undo again later",
+            jobs_with_verb(jobs, "was", "were"),
             causes.join(". ")
         )
     })

@@ -1,8 +1,10 @@
-//! What an audit found.
+//! Builds the report of `ares audit`: whether each feature moves the priority in the right
+//! direction, and where the labels are sparse or contradictory.
 
+use super::words::add_field_legend;
 use crate::core::features::{Direction, Schema};
 use crate::fronts::report::chart::{Axis, BLUE, Chart, colour};
-use crate::fronts::report::numbers::{count, figure, percent};
+use crate::fronts::report::numbers::{count, counted, figure, percent};
 use crate::fronts::report::{Document, Table};
 use crate::studies::labels::audit::Audit;
 use crate::studies::labels::groups::GroupRule;
@@ -10,7 +12,7 @@ use crate::studies::labels::review::{LabelFindings, Review};
 
 pub fn findings(audit: &Audit) -> Vec<String> {
     if audit.violations.is_empty() {
-        return vec!["No feature goes the wrong way.".into()];
+        return vec!["No feature moves the priority in the wrong direction.".into()];
     }
     audit
         .violations
@@ -146,11 +148,19 @@ fn of_findings(
         });
     }
     document.table(table);
+    document.text(
+        "Each row shows how the priority number moves when one feature changes. A lower number is \
+         more urgent.",
+    );
+    add_field_legend(
+        &mut document,
+        audit.effects.iter().map(|curve| curve.feature.as_str()),
+    );
     document.chart(|| effects_chart(schema, audit, subject));
     let Some(labels) = labels else {
         return document;
     };
-    document.heading("Thin coverage");
+    document.heading("Thin coverage (cases with few labelled rows)");
     document.list(
         labels
             .thin
@@ -167,10 +177,10 @@ fn of_findings(
         )
     });
     document.list(shown.chain([format!(
-        "{} such sets in all",
-        count(labels.contradictions.len())
+        "{} of such rows in total",
+        counted(labels.contradictions.len(), "set")
     )]));
-    document.heading("The major groups, most urgent first");
+    document.heading("The main groups of labels, most urgent first");
     let row = |group: &GroupRule| {
         let labels = format!(
             "{} to {}",
@@ -187,8 +197,14 @@ fn of_findings(
         ]
     };
     document.table(
-        Table::new(["Group", "Labels", "Rows", "Rule", "Covers", "Right"])
+        Table::new(["Group", "Labels", "Rows", "Rule", "Coverage", "Precision"])
             .with_rows(labels.groups.iter().map(row)),
     );
+    if !labels.groups.is_empty() {
+        document.text(
+            "Coverage is the share of the group that meets the rule. Precision is the share of the \
+             rows meeting the rule that are in the group.",
+        );
+    }
     document
 }

@@ -1,13 +1,14 @@
-//! What a job log shows of its cluster, and how much closer that brings a replay.
+//! Builds the report of `ares calibrate`: what a job log reveals about its cluster, and how much
+//! closer that brings a replay to the record.
 
 use super::{replay, validate};
 use crate::fronts::report::Document;
-use crate::fronts::report::numbers::count;
+use crate::fronts::report::numbers::counted;
 use crate::studies::calibrate::Calibration;
 use crate::studies::replay::Setup;
 use crate::studies::replay::fidelity::Closeness;
 
-/// `file` is where the cluster was written, if anywhere.
+/// Builds the document. `file` is the cluster file that was written, if any.
 pub fn document(
     setup: &Setup,
     found: &Calibration,
@@ -21,14 +22,16 @@ pub fn document(
         .map(|wait| wait.map(|wait| wait.closeness()));
     if let Some((before, after)) = before.zip(after) {
         document.verdict = vec![format!(
-            "Fidelity on the later jobs: {} on the calibrated cluster, and {} on a plain pool.",
+            "Fidelity (how well the simulation matches the real waits) on the later jobs: {} on \
+             the calibrated cluster, and {} on a plain pool, which models only the total \
+             capacity.",
             validate::word(after),
             validate::word(before)
         )];
         if after == Closeness::Far {
             document.verdict.push(
-                "The log does not show what held these jobs back, so what holds in a replay \
-                 may not hold on the real cluster."
+                "The log does not show what held these jobs back, so the results of a replay may \
+                 not hold on the real cluster."
                     .into(),
             );
         }
@@ -44,8 +47,9 @@ pub fn document(
     document.table(validate::table("Mean wait (min)", Some("Verdict")).with_rows(rows));
     if after.is_some() {
         document.text(format!(
-            "The later jobs are those from {} on. The facts were read from all the jobs, and \
-             no guess was fitted on the later ones.",
+            "{} The later jobs are those from {} on. The facts were read from all the jobs, and no \
+             guess was fitted to the later ones.",
+            validate::LEGEND,
             setup.trace.moment(found.later_from)
         ));
     }
@@ -53,26 +57,24 @@ pub fn document(
     document.list(found.facts.iter().cloned());
     document.heading("Guesses from replays");
     document.list(found.guesses.iter().cloned());
-    let replays = count(found.replay_count);
+    let replays = counted(found.replay_count, "replay");
     document.text(match (found.has_tried_guesses, found.guesses.is_empty()) {
-        (false, _) => {
-            "None was tried, since the log has too few jobs, too little waiting, or a record \
-             that cannot be true."
-                .into()
-        }
+        (false, _) => "No guess was tried, because the log has too few jobs, too little waiting, \
+            or a record that cannot be true."
+            .into(),
         (true, true) => format!(
-            "In {replays} replays, no guess brought both the earlier and the later jobs closer \
-             to the record."
+            "In {replays}, no guess brought both the earlier and the later jobs closer to the \
+             record."
         ),
         (true, false) => format!(
-            "It took {replays} replays. Each guess brought both the earlier and the later jobs \
+            "The search took {replays}. Each guess brought both the earlier and the later jobs \
              closer to the record."
         ),
     });
     document.next = Some(match file {
         Some(file) => format!(
-            "read {file} and correct what you know better. Then pass it as --cluster to \
-                 `ares validate`, `whatif`, `tune` or `forecast`."
+            "read {file} and correct anything that you know to be wrong. Then pass it as --cluster \
+             to `ares validate`, `whatif`, `tune` or `forecast`."
         ),
         None => "write the cluster to a file with -o cluster.toml.".into(),
     });

@@ -1,33 +1,35 @@
-//! The model's ranking beside the scheduler's.
+//! Builds the report of `ares compare`, which compares two rankings of one queue, such as a model's
+//! and the scheduler's.
 
+use super::words::add_field_legend;
 use crate::core::workload::time::Millis;
 use crate::fronts::report::chart::{Axis, Chart};
-use crate::fronts::report::numbers::{count, figure};
+use crate::fronts::report::numbers::{count, counted, figure};
 use crate::fronts::report::{Document, Table};
 use crate::studies::comparison::{Comparison, Disagreement, Inversion};
 use crate::studies::prediction::GUARD;
 use crate::studies::replay::Setup;
 
 pub fn causes(reasons: &[(String, f64)]) -> String {
-    /// Points of this size only serve to keep classes of jobs apart, and would tell a reader
-    /// nothing.
+    /// Contributions of this size serve only to separate classes of jobs, so their value is not
+    /// shown.
     const VAST: f64 = 1e4;
-    let told = |(feature, size): &(String, f64)| match feature.as_str() {
-        GUARD => "the guard".into(),
+    let describe = |(feature, size): &(String, f64)| match feature.as_str() {
+        GUARD => "the guard against long waits".into(),
         _ if size.abs() >= VAST => feature.clone(),
         _ => format!("{feature} {size:+.1}"),
     };
-    Vec::from_iter(reasons.iter().map(told)).join(", ")
+    Vec::from_iter(reasons.iter().map(describe)).join(", ")
 }
 
-/// The same for the queue of one round of a replay.
+/// Like `document`, for the queue in one round of a replay.
 pub fn of_round(comparison: &Comparison, setup: &Setup, time: Millis, has_page: bool) -> Document {
     let mut document = document(comparison, has_page);
     document.is_synthetic = setup.is_synthetic;
     document.verdict.insert(
         0,
         format!(
-            "This is the queue in the round at {}.",
+            "This is the queue in the scheduling round at {}.",
             setup.trace.moment(time)
         ),
     );
@@ -42,7 +44,7 @@ pub fn document(comparison: &Comparison, has_page: bool) -> Document {
         has_page,
     );
     let [model_rank, scheduler_rank] = [model, scheduler].map(|name| format!("Rank under {name}"));
-    let jobs = count(comparison.rows);
+    let jobs = counted(comparison.rows, "job");
     document
         .verdict
         .push(match comparison.spearman.zip(comparison.kendall) {
@@ -57,13 +59,14 @@ pub fn document(comparison: &Comparison, has_page: bool) -> Document {
                     .find(|&(least, _)| spearman >= least)
                     .map_or("largely contradict each other", |(_, words)| words);
                 format!(
-                    "On {jobs} jobs, {model} and {scheduler} {degree}: Spearman {spearman:.3}, \
-                     Kendall {kendall:.3}, both corrected for ties."
+                    "On {jobs}, {model} and {scheduler} {degree}. The rank correlations (1 is the \
+                     same order) are Spearman {spearman:.3} and Kendall {kendall:.3}, both \
+                     corrected for ties."
                 )
             }
             None => format!(
-                "On {jobs} jobs, {model} or {scheduler} ranks all alike, so there is no rank \
-                 correlation."
+                "On {jobs}, {model} or {scheduler} gives every job the same rank, so there is no \
+                 rank correlation."
             ),
         });
     let [by_model, by_scheduler] = [
@@ -71,9 +74,9 @@ pub fn document(comparison: &Comparison, has_page: bool) -> Document {
         &comparison.scheduler_inversions,
     ];
     document.verdict.push(format!(
-        "A less important job (a worse X) goes first in {} pairs under {model}, and in {} under \
-         {scheduler}.",
-        count(by_model.count as usize),
+        "A job of lower declared importance (a higher X, or none) goes first in {} of jobs under \
+         {model}, and in {} under {scheduler}.",
+        counted(by_model.count as usize, "pair"),
         count(by_scheduler.count as usize)
     ));
     document.chart(|| {
@@ -88,7 +91,7 @@ pub fn document(comparison: &Comparison, has_page: bool) -> Document {
         );
         Chart::new(
             "ranks",
-            "One rank against the other",
+            "The two ranks of each job",
             &caption,
             Axis::linear(&scheduler_rank),
         )
@@ -116,7 +119,7 @@ pub fn document(comparison: &Comparison, has_page: bool) -> Document {
                 format!("Why under {model}"),
                 format!("Why under {scheduler}"),
             ],
-            false => vec!["Why (points against the mean job)".into()],
+            false => vec!["Why".into()],
         };
         let headers = [
             "Job".into(),
@@ -125,6 +128,12 @@ pub fn document(comparison: &Comparison, has_page: bool) -> Document {
             "Difference".into(),
         ];
         document.table(Table::new(headers.into_iter().chain(why)).with_rows(all().map(row)));
+        document.text(
+            "Rank 1 goes first. Why lists the features that move the job's priority number most, \
+             compared with the mean job; plus is less urgent.",
+        );
+        let reasons = all().flat_map(|found| found.reasons.iter().chain(&found.scheduler_reasons));
+        add_field_legend(&mut document, reasons.map(|(feature, _)| feature.as_str()));
     }
     let mut pairs = Table::new([
         "Ranked by",

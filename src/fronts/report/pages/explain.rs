@@ -1,4 +1,5 @@
-//! Why a job waited, in words.
+//! Explains in words why a job waited: its timeline, its main reason, and why its start differed
+//! from a forecast. `job` assembles these parts into the report of `ares explain`.
 
 use serde::Serialize;
 
@@ -7,7 +8,7 @@ use crate::core::replay::Schedule;
 use crate::core::workload::Request;
 use crate::core::workload::time::{Millis, seconds, spoken};
 use crate::fronts::report::Table;
-use crate::fronts::report::numbers::{count, percent};
+use crate::fronts::report::numbers::{count, counted, percent};
 use crate::studies::replay::Setup;
 use crate::studies::replay::explain::{Phase, Stretch};
 use crate::studies::replay::forecast::Forecast;
@@ -19,7 +20,7 @@ pub struct Line {
     pub until_s: f64,
     pub reason: &'static str,
     pub text: String,
-    /// The job that it yielded to, or was held behind.
+    /// The job that this job yielded to, or had to wait behind.
     pub other_job: Option<String>,
     pub rounds: usize,
     pub rank: Option<usize>,
@@ -32,14 +33,18 @@ fn id(setup: &Setup, job: usize) -> String {
     setup.trace.id(&setup.workload().requests[job]).into()
 }
 
-/// What the job asks for.
+/// Describes the resources that the job requests.
 pub fn demands(setup: &Setup, request: &Request) -> String {
     let catalog = &setup.trace.catalog;
     let Some(totals) = catalog
         .site_of_nodes()
         .map(|site| site.shape(request).totals)
     else {
-        return format!("{} tokens, X {}", count(request.tokens as usize), request.x);
+        return format!(
+            "{}, importance {}",
+            counted(request.tokens as usize, setup.words.token),
+            request.x
+        );
     };
     let amounts = [
         ("node", totals.nodes, ""),
@@ -58,20 +63,20 @@ pub fn demands(setup: &Setup, request: &Request) -> String {
             .unwrap_or_default()
 }
 
-/// Of a reason that `squeue` shows.
+/// Explains a reason code that `squeue` shows.
 fn meaning(word: &'static str) -> &'static str {
     match Reason::Slurm(word) {
         Reason::PRIORITY => "other jobs come first",
         Reason::RESOURCES => "next in line, and its nodes are busy",
         Reason::RESERVATION => "its reservation has not begun",
-        Reason::NODES_NOT_AVAILABLE => "its nodes are reserved before its limit would be over",
+        Reason::NODES_NOT_AVAILABLE => "its nodes are reserved before its time limit would end",
         Reason::BEGIN_TIME => "held for two minutes after its requeue",
         _ if word.starts_with("Assoc") => "over a limit of its account or user",
         _ => "over a limit of a QOS",
     }
 }
 
-/// A phase's name in JSON, its words, and the other job in it.
+/// Returns a phase's name in JSON, its description, and the id of the other job that it involves.
 fn describe(setup: &Setup, phase: &Phase) -> (&'static str, String, Option<String>) {
     let about = |kind, job: JobId, words: &dyn Fn(&str) -> String| {
         (
@@ -81,22 +86,32 @@ fn describe(setup: &Setup, phase: &Phase) -> (&'static str, String, Option<Strin
         )
     };
     match phase {
-        Phase::AwaitingRound => ("awaiting_round", "waiting for the next round".into(), None),
-        Phase::Restarting => ("restarting", "paying the cost of a yield".into(), None),
+        Phase::AwaitingRound => (
+            "awaiting_round",
+            "waiting for the next scheduling round".into(),
+            None,
+        ),
+        Phase::Restarting => (
+            "restarting",
+            "restarting after a yield (a pause)".into(),
+            None,
+        ),
         Phase::Running => ("running", "running".into(), None),
         Phase::Yielded(job) if setup.trace.catalog.site.is_some() => {
             about("yielded", *job, &|id| {
                 format!("preempted by job {id}, and requeued")
             })
         }
-        Phase::Yielded(job) => about("yielded", *job, &|id| format!("yielded to job {id}")),
+        Phase::Yielded(job) => about("yielded", *job, &|id| {
+            format!("yielded to (paused for) job {id}")
+        }),
         Phase::PassedOver(passed) => match passed.reason {
             Reason::Slurm(word) => (word, format!("{word}: {}", meaning(word)), None),
             Reason::Ineligible(limit) => ("ineligible", format!("over {limit}"), None),
             Reason::TooFewTokens { free } => (
                 "too_few_tokens",
                 format!(
-                    "too few free tokens (at most {} at its turn)",
+                    "too few free tokens (at most {} when its turn came)",
                     count(free as usize)
                 ),
                 None,
@@ -107,14 +122,14 @@ fn describe(setup: &Setup, phase: &Phase) -> (&'static str, String, Option<Strin
                 None,
             ),
             Reason::Behind { job } => about("behind", job, &|id| {
-                format!("held behind job {id}, which did not fit")
+                format!("waiting behind job {id}, which did not fit")
             }),
             Reason::Guarded { job } => about("guard", job, &|id| {
-                format!("tokens held for job {id}, which was past the guard")
+                format!("tokens kept for job {id}, which had waited too long (the guard)")
             }),
             Reason::Reservation { job, at } => about("reservation", job, &|id| {
                 format!(
-                    "held behind a reservation for job {id} at {}",
+                    "waiting behind a reservation for job {id} at {}",
                     setup.trace.moment(at)
                 )
             }),
@@ -151,7 +166,7 @@ pub fn lines(setup: &Setup, stretches: &[Stretch]) -> Vec<Line> {
     stretches.iter().map(line).collect()
 }
 
-/// The timeline. Of a very long one, the longest stretches are shown, and the others are folded.
+/// Builds the timeline. In a very long timeline, consecutive short waits are merged into one row.
 pub fn table(setup: &Setup, stretches: &[Stretch], lines: &[Line]) -> Table {
     const MOST_LINES: usize = 14;
     let mut lengths: Vec<Millis> = stretches
@@ -215,7 +230,8 @@ pub fn table(setup: &Setup, stretches: &[Stretch], lines: &[Line]) -> Table {
     table
 }
 
-/// The kind of reason that took most of the time in `waits`, in the words of its longest stretch.
+/// Finds the kind of reason that took the most time in `waits`, and describes the longest stretch
+/// of that kind.
 pub fn main_reason(setup: &Setup, waits: &[Stretch]) -> String {
     let described: Vec<(Millis, (&str, String, _))> = waits
         .iter()
@@ -238,7 +254,7 @@ pub fn main_reason(setup: &Setup, waits: &[Stretch]) -> String {
     })
 }
 
-/// What made the replay's start differ from the forecast.
+/// Explains why the job's start in the replay differs from the forecast.
 pub fn differences(
     setup: &Setup,
     schedule: &Schedule,
@@ -248,12 +264,12 @@ pub fn differences(
     let (Some(expected), Some(informed)) = (forecast.start, forecast.with_true_run_times) else {
         return Vec::new();
     };
-    let some = |jobs: &[usize], what: &str| {
+    let list_jobs = |jobs: &[usize], what: &str| {
         let named: Vec<String> = jobs.iter().take(3).map(|&job| id(setup, job)).collect();
         (!jobs.is_empty()).then(|| {
             format!(
                 "{} {what} ({}{})",
-                count(jobs.len()),
+                counted(jobs.len(), "job"),
                 named.join(", "),
                 if jobs.len() > 3 { ", ..." } else { "" }
             )
@@ -263,7 +279,7 @@ pub fn differences(
         let details = details.into_iter().flatten().collect::<Vec<_>>().join("; ");
         (by != 0).then(|| {
             format!(
-                "{cause} made it {} {}{}{details}.",
+                "{cause} made the start {} {}{}{details}.",
                 spoken(by.abs()),
                 if by < 0 { "earlier" } else { "later" },
                 if details.is_empty() { "" } else { ": " }
@@ -274,14 +290,14 @@ pub fn differences(
         "Run times",
         informed - expected,
         vec![
-            some(&forecast.ended_early, "ended early"),
-            some(&forecast.ended_late, "ended late"),
+            list_jobs(&forecast.ended_early, "ended early"),
+            list_jobs(&forecast.ended_late, "ended late"),
         ],
     );
     let arrivals = moved(
         "Later arrivals",
         schedule.jobs[job].first_start - informed,
-        vec![some(
+        vec![list_jobs(
             &forecast.overtaken_by,
             "ranked higher or were backfilled, and started first",
         )],

@@ -1,4 +1,5 @@
-//! Where the gain of a policy that fills between rounds comes from.
+//! Splits the gain of a policy that fills (starts jobs between rounds) into the part that filling
+//! causes and the part that the order causes.
 
 use super::verdict::baseline;
 use super::words::{Words, named};
@@ -8,7 +9,8 @@ use crate::studies::replay::Run;
 use crate::studies::verdict::LEAST_SHARE;
 use crate::studies::verdict::metrics::{MEAN_DELAY, Unit};
 
-/// For the verdict, so that the order is never credited with what filling does.
+/// Returns a sentence for the verdict, so that the order is never credited with the gain from
+/// filling.
 pub fn sentence(baseline: &Run, run: &Run, words: Words) -> Option<String> {
     let filling = run.filling.as_ref()?;
     let (gain, left) = (
@@ -23,19 +25,20 @@ pub fn sentence(baseline: &Run, run: &Run, words: Words) -> Option<String> {
         format!("then raises it by {}", words.delay(-gain))
     };
     Some(format!(
-        "Filling between rounds alone would take the mean delay of {} from {}. The order {order}.",
+        "Filling (starting jobs between scheduling rounds) alone would take the mean delay of {} \
+         from {}. The order of the queue {order}.",
         named(&baseline.policy),
         words.before_and_after(Unit::Minutes, filling.baseline.mean_delay_min, left)
     ))
 }
 
-/// The same in a few words, for a policy that is only mentioned.
+/// Returns a short form of `sentence`, for a policy that the verdict only mentions.
 pub fn aside(run: &Run, words: Words) -> Option<String> {
     let gain = run.filling.as_ref()?.gain_from_filling_min;
-    (gain > 0.0).then(|| format!(" (and owes {} to filling alone)", words.delay(gain)))
+    (gain > 0.0).then(|| format!(" (filling alone saves {})", words.delay(gain)))
 }
 
-/// A table for each policy that fills while the baseline does not.
+/// Adds a table for each policy that fills while the baseline does not.
 pub fn add(document: &mut Document, runs: &[Run], words: Words) {
     let Some(first) = baseline(runs) else { return };
     for (run, filling) in runs
@@ -46,33 +49,33 @@ pub fn add(document: &mut Document, runs: &[Run], words: Words) {
             .baseline
             .with_yield_cost
             .iter()
-            .zip(["Mean if a yield costs", "if"]);
+            .zip(["Delay if a pause costs", "if"]);
         let headers = [
             format!("Parts of {}", run.policy),
             words.label(MEAN_DELAY),
             format!("Idle ({})", words.unit(Unit::TokenMinutes)),
-            "Yields".into(),
+            "Job pauses".into(),
         ];
         let headers = headers
             .into_iter()
-            .chain(costs.map(|(own, lead)| format!("{lead} {} min", own.yield_cost_min)));
+            .chain(costs.map(|(cost, lead)| format!("{lead} {} min", cost.yield_cost_min)));
         let rows = [
             (first.policy.as_str(), &filling.baseline),
             ("The order alone", &filling.order_alone),
             ("Filling alone", &filling.filling_alone),
             ("The order with filling", &filling.order_with_filling),
         ];
-        document.table(Table::new(headers).with_rows(rows.map(|(name, own)| {
-            let figures = [
+        document.table(Table::new(headers).with_rows(rows.map(|(name, part)| {
+            let cells = [
                 name.into(),
-                words.value(Unit::Minutes, own.mean_delay_min),
-                words.value(Unit::TokenMinutes, own.idle_token_min_while_queued),
-                count(own.yields as usize),
+                words.value(Unit::Minutes, part.mean_delay_min),
+                words.value(Unit::TokenMinutes, part.idle_token_min_while_queued),
+                count(part.yields as usize),
             ];
-            let costly = own.with_yield_cost.iter();
-            figures
+            let costly = part.with_yield_cost.iter();
+            cells
                 .into_iter()
-                .chain(costly.map(move |own| words.value(Unit::Minutes, own.mean_delay_min)))
+                .chain(costly.map(move |cost| words.value(Unit::Minutes, cost.mean_delay_min)))
         })));
     }
 }

@@ -1,13 +1,14 @@
-//! When pending jobs will start.
+//! Builds the report of `ares forecast`, which says when pending jobs are expected to start and how
+//! accurate the forecast has been.
 
 use super::pending_job;
 use super::words::named;
 use crate::core::workload::time::SECOND;
-use crate::fronts::report::numbers::{count, whole_percent};
+use crate::fronts::report::numbers::{agreeing, count, counted, whole_percent};
 use crate::fronts::report::{Document, Table};
 use crate::studies::forecast::{Accuracy, Forecast, SelfCheck, Start};
 
-/// What Slurm's word for a wait means.
+/// Explains Slurm's reason code for a pending job.
 fn meaning(reason: &str) -> &'static str {
     match reason.split([' ', ',']).next().unwrap_or_default() {
         "None" => "nothing holds it back",
@@ -16,13 +17,15 @@ fn meaning(reason: &str) -> &'static str {
         "Reservation" => "its reservation has not begun",
         "ReqNodeNotAvail" => "its nodes are reserved or down",
         "BeginTime" => "its begin time has not come",
-        "JobArrayTaskLimit" => "its array runs as many tasks as it may",
+        "JobArrayTaskLimit" => "its array already runs the most tasks that it may",
         "PartitionTimeLimit" => "it asks for more than the partition's MaxTime",
         "PartitionConfig" => "no nodes of the partition could hold it",
         "PartitionDown" => "the partition is down",
-        "AccountingPolicy" => "it alone is past a limit of its QOS or account",
+        "AccountingPolicy" => "its request alone exceeds a limit of its QOS or account",
         "NotEligible" => "it is held, or waits for another job",
-        word if word.contains("PerJob") => "it alone is past a limit of its QOS or account",
+        word if word.contains("PerJob") => {
+            "its request alone exceeds a limit of its QOS or account"
+        }
         word if word.starts_with("JobHeld") => "it is held",
         word if word.starts_with("Dependency") => "it waits for another job",
         word if ["QOS", "Assoc", "Max"]
@@ -41,7 +44,7 @@ pub fn document(found: &Forecast, top: usize) -> Document {
     let moment = |time: i64| found.trace.moment(time * SECOND - found.epoch);
     let wait = |time: Option<i64>| pending_job::wait(found.now, time);
     let range = |start: &Start| pending_job::range(found.now, start.start_p10, start.start_p90);
-    let told = |subject: String, start: &Start| {
+    let describe = |subject: String, start: &Start| {
         let why = format!(
             "Its reason is {}: {}.",
             start.reason,
@@ -56,32 +59,39 @@ pub fn document(found: &Forecast, top: usize) -> Document {
                     moment(time)
                 )
             }
-            None => format!("No start can be foreseen. {why}"),
+            None => format!("No start can be predicted. {why}"),
         }
     };
     document
         .verdict
         .extend(match (&found.owner, &found.starts[..]) {
             (Some(_), [first, ..]) if first.partition.is_empty() => {
-                Some(told("It would start".into(), first))
+                Some(describe("It would start".into(), first))
             }
-            (Some(_), [first, ..]) => Some(told(
+            (Some(_), [first, ..]) => Some(describe(
                 format!("It would start first in {},", named(&first.partition)),
                 first,
             )),
-            (None, [only]) => Some(told(format!("Job {} should start", only.job_id), only)),
+            (None, [only]) => Some(describe(format!("Job {} should start", only.job_id), only)),
             (_, []) if found.pending > 0 => Some("That user has no pending job.".into()),
             _ => None,
         });
     let (running, pending, finished) = (
-        count(found.running),
-        count(found.pending),
-        count(found.finished),
+        format!(
+            "{} {}",
+            counted(found.running, "job"),
+            agreeing(found.running, "is", "are")
+        ),
+        format!(
+            "{} {}",
+            count(found.pending),
+            agreeing(found.pending, "is", "are")
+        ),
+        counted(found.finished, "finished job"),
     );
     let method = format!(
-        " That state was played forward {} times, with run times drawn from {finished} finished \
-         jobs.",
-        found.draws
+        " The forecast comes from {} of what happens next, with run times drawn from {finished}.",
+        counted(found.draws as usize, "simulation")
     );
     let method = if found.starts.iter().any(|start| start.start_p10.is_some()) {
         &method
@@ -89,7 +99,7 @@ pub fn document(found: &Forecast, top: usize) -> Document {
         ""
     };
     document.verdict.push(format!(
-        "As of {}, {running} jobs run and {pending} are pending.{method}",
+        "As of {}, {running} running and {pending} pending.{method}",
         moment(found.now)
     ));
     if let Some(explanation) = &found.explanation {
@@ -97,16 +107,17 @@ pub fn document(found: &Forecast, top: usize) -> Document {
     }
     if found.starts.len() > 1 {
         let row = |start: &Start| {
-            let own = [start.job_id.clone(), start.user.clone()]
+            let identity = [start.job_id.clone(), start.user.clone()]
                 .into_iter()
                 .filter(|_| found.owner.is_none());
-            own.chain([
-                start.partition.clone(),
-                wait(start.start_p50),
-                range(start),
-                start.reason.clone(),
-            ])
-            .collect::<Vec<_>>()
+            identity
+                .chain([
+                    start.partition.clone(),
+                    wait(start.start_p50),
+                    range(start),
+                    start.reason.clone(),
+                ])
+                .collect::<Vec<_>>()
         };
         let headers = ["Job", "User", "Partition", "Starts in", "Range", "Reason"];
         document.table(
@@ -124,12 +135,14 @@ pub fn document(found: &Forecast, top: usize) -> Document {
             .iter()
             .any(|start| start.start_p50.is_some())
             .then(|| {
-                "The time is the median, and the range should hold eight starts in ten.".into()
+                "The start time is the median, and eight out of ten starts should fall within the \
+                 range. The reasons are Slurm's codes, as in squeue."
+                    .into()
             }),
         found.self_check.as_ref().map(self_check),
         (found.starts.len() > top.max(1)).then(|| {
             format!(
-                "Not shown: {} more, which start later.",
+                "Not shown: {} more, with later starts.",
                 count(found.starts.len() - top)
             )
         }),
@@ -139,8 +152,8 @@ pub fn document(found: &Forecast, top: usize) -> Document {
             .zip(found.starts.first())
             .map(|([account, qos], start)| {
                 format!(
-                    "The job is taken as one of the user {}, the account {} and the QOS {}, who \
-                     may use every partition.",
+                    "The forecast assumes that the job belongs to the user {}, the account {} and \
+                     the QOS {}, and that it may use every partition.",
                     named(&start.user),
                     named(account),
                     named(qos)
@@ -153,7 +166,7 @@ pub fn document(found: &Forecast, top: usize) -> Document {
 }
 
 fn self_check(check: &SelfCheck) -> String {
-    let told = |accuracy: Accuracy| {
+    let describe = |accuracy: Accuracy| {
         format!(
             "{} of the starts in its range, and its median wait was typically off by a \
                  factor of {:.1}",
@@ -170,7 +183,7 @@ fn self_check(check: &SelfCheck) -> String {
         SelfCheck::Holds { moments, simulated } => {
             return format!(
                 "At {moments} past moments, the same forecast had {}.",
-                told(*simulated)
+                describe(*simulated)
             );
         }
         SelfCheck::Corrected {
@@ -182,15 +195,15 @@ fn self_check(check: &SelfCheck) -> String {
     };
     let test = simulated.zip(*corrected).map(|(simulated, corrected)| {
         format!(
-            " At the later half of those moments, the simulation alone had {}. Corrected by \
-             the earlier half, it had {}.",
-            told(simulated),
-            told(corrected)
+            " In the later half of those moments, the simulation alone had {}. With a correction \
+             learned from the earlier half, it had {}.",
+            describe(simulated),
+            describe(corrected)
         )
     });
     let blend = (*share_of_similar > 0.0).then(|| {
         format!(
-            ", and takes {} from the waits of similar jobs",
+            ", and {} of it comes from the waits of similar jobs",
             whole_percent(*share_of_similar)
         )
     });
@@ -201,5 +214,5 @@ fn self_check(check: &SelfCheck) -> String {
     )
 }
 
-/// How many jobs are listed, unless the user says otherwise.
+/// The default number of jobs that are listed.
 pub const JOBS_SHOWN: usize = 40;

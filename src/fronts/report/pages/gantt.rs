@@ -1,4 +1,4 @@
-//! Where and when each job ran.
+//! Builds the Gantt chart of a replay, which shows where and when each job ran.
 
 use std::convert::Infallible;
 
@@ -8,7 +8,8 @@ use crate::core::replay::placement::Placement;
 use crate::fronts::report::chart::{Axis, Chart, Mark, Scale, Series, colour, tint};
 use crate::studies::replay::{Run, Setup};
 
-/// Past this many boxes for a policy, the chart shows how busy each cell of a grid was.
+/// If a policy needs more boxes than this, the chart shows how busy each cell of a grid was
+/// instead.
 const MOST_BOXES: usize = 1200;
 const COLUMNS: usize = 76;
 const ROWS: usize = 24;
@@ -16,11 +17,12 @@ const SHADES: usize = 4;
 const JOB_COLOURS: usize = 7;
 const MOST_POLICIES: usize = 3;
 
-/// Two opposite corners.
+/// Two opposite corners of a box.
 type Corners = [(f64, f64); 2];
 
+/// One policy's schedule, collected both as boxes and as a grid, so that either can be drawn.
 struct Picture {
-    /// By their colour.
+    /// The boxes, grouped by colour.
     boxes: [Vec<Corners>; JOB_COLOURS],
     count: usize,
     /// The width and the height of a cell.
@@ -44,7 +46,8 @@ impl Picture {
         }
     }
 
-    /// Cells of one shade that follow each other are one box.
+    /// Returns the grid as boxes, grouped by shade. Adjacent cells of the same shade in a row are
+    /// merged into one box.
     fn shaded(&self) -> [Vec<Corners>; SHADES] {
         let (mut boxes, (width, height)) = (<[Vec<Corners>; SHADES]>::default(), self.cell);
         for (row, cells) in self.busy.iter().enumerate() {
@@ -78,7 +81,7 @@ pub fn chart(setup: &Setup, runs: &[Run]) -> Chart {
     let height = nodes.map_or(f64::from(workload.catalog.capacity), |nodes| {
         nodes.len() as f64
     });
-    // On a site every node is equally high.
+    // On a site, every node gets the same height, whatever its size.
     let level = |token: u64| {
         let node = bounds.partition_point(|&bound| bound <= token) - 1;
         let within =
@@ -120,13 +123,13 @@ pub fn chart(setup: &Setup, runs: &[Run]) -> Chart {
         if shows_jobs {
             "Each box is a job, and white is idle."
         } else {
-            "There are too many jobs to draw: the darker, the busier, and white is idle. A shorter \
-             window shows each job."
+            "There are too many jobs to draw them all. Darker is busier, and white is idle. A \
+             shorter window shows each job."
         },
         if nodes.is_some() {
             ""
         } else {
-            " A job is drawn on the lowest that were free."
+            " Each job is drawn on the lowest-numbered tokens that were free."
         },
         if runs.len() > MOST_POLICIES {
             " Only the first policies are shown."
@@ -134,7 +137,8 @@ pub fn chart(setup: &Setup, runs: &[Run]) -> Chart {
             ""
         },
     ];
-    // The names of categories stand at whole numbers, in the middle of their rows.
+    // Category names are placed at whole numbers, so the boxes are shifted to centre each row on
+    // its name.
     let (y, shift) = match nodes {
         Some(nodes) if nodes.len() <= ROWS => (
             Axis::new(
@@ -149,10 +153,10 @@ pub fn chart(setup: &Setup, runs: &[Run]) -> Chart {
             0.0,
         ),
     };
-    let series = |own, boxes: Vec<Corners>| {
+    let series = |fill, boxes: Vec<Corners>| {
         Series::new(
             "",
-            own,
+            fill,
             Mark::Boxes(
                 boxes
                     .into_iter()

@@ -1,4 +1,5 @@
-//! Who gains and who pays: the mean delay of each group of jobs.
+//! Shows who gains and who pays in a comparison, as the mean delay of each group of jobs under each
+//! policy.
 
 use super::scorecard::{cell, headers};
 use super::verdict::{baseline, candidates};
@@ -16,11 +17,12 @@ const MOST_GROUPS: usize = 12;
 fn mean_delay(run: &Run, kind: Kind, group: &Group) -> Option<f64> {
     kind.of(&run.metrics.breakdown)
         .iter()
-        .find(|own| own.group == group.group)
-        .map(|own| own.mean_delay_min)
+        .find(|other| other.group == group.group)
+        .map(|other| other.mean_delay_min)
 }
 
-/// Of the kinds that go by name, those with the most delay in all under any policy.
+/// Returns the groups to show, or none if there is only one. AUs, users and partitions are sorted
+/// by their largest total delay under any policy.
 fn shown<'r>(runs: &'r [Run], first: &'r Run, kind: Kind) -> Vec<&'r Group> {
     let mut groups: Vec<&Group> = kind.of(&first.metrics.breakdown).iter().collect();
     if matches!(kind, Kind::Au | Kind::User | Kind::Partition) {
@@ -86,12 +88,13 @@ pub fn add(document: &mut Document, runs: &[Run], words: Words) {
                 .chain(runs.iter().map(delay))
                 .collect::<Vec<_>>()
         };
-        let first_headers = &[&title, "Jobs", "Use", "Quota"][..3 + usize::from(has_quotas)];
+        let first_headers =
+            &[&title, "Jobs", "Share of use", "Share of quota"][..3 + usize::from(has_quotas)];
         document.table(Table::new(headers(first_headers, runs)).with_rows(groups.iter().map(row)));
     }
     document.list(runs.iter().filter_map(|run| {
         let breakdown = &run.metrics.breakdown;
-        let told = |(kind, group): (&str, &Option<Group>)| {
+        let describe = |(kind, group): (&str, &Option<Group>)| {
             let group = group.as_ref()?;
             Some(format!(
                 "the {kind} {} ({} on average)",
@@ -104,7 +107,7 @@ pub fn add(document: &mut Document, runs: &[Run], words: Words) {
             ("user", &breakdown.worst_served_user),
         ]
         .into_iter()
-        .filter_map(told)
+        .filter_map(describe)
         .collect();
         (!worst.is_empty()).then(|| {
             format!(
@@ -122,7 +125,7 @@ fn chart(runs: &[Run], first: &Run, words: Words) -> Chart {
         if is_alone {
             std::ptr::eq(run, first)
         } else {
-            candidates(runs).any(|(own, _)| std::ptr::eq(own, run))
+            candidates(runs).any(|(candidate, _)| std::ptr::eq(candidate, run))
         }
     };
     let unit = words.unit(Unit::Minutes);
@@ -134,8 +137,8 @@ fn chart(runs: &[Run], first: &Run, words: Words) -> Chart {
         ),
         false => (
             format!("The change in mean delay from {}", named(&first.policy)),
-            "Bars to the left are shorter waits, and bars to the right longer ones. The tables \
-             say which are more than chance.",
+            "Bars to the left mean shorter waits, and bars to the right mean longer waits. The \
+             tables say which changes are more than chance.",
             format!("Change in mean delay ({unit})"),
         ),
     };
@@ -158,8 +161,8 @@ fn chart(runs: &[Run], first: &Run, words: Words) -> Chart {
         let value = |run: &Run, group: &Group| {
             words.scaled(
                 Unit::Minutes,
-                mean_delay(run, kind, group).map_or(0.0, |own| {
-                    own - if is_alone { 0.0 } else { group.mean_delay_min }
+                mean_delay(run, kind, group).map_or(0.0, |delay| {
+                    delay - if is_alone { 0.0 } else { group.mean_delay_min }
                 }),
             )
         };

@@ -1,6 +1,8 @@
-//! What was understood of a file.
+//! Builds the report of `ares inspect` for a table: how the file was read, and the main facts about
+//! the trace, the quota tree or the jobs in it.
 
 use super::model::features_table;
+use super::words::add_field_legend;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -15,10 +17,11 @@ use crate::edges::input::{JobTable, LoadedTrace};
 use crate::edges::table;
 use crate::edges::table::settings::Format;
 use crate::edges::table::{Field, ReadSummary};
-use crate::fronts::report::numbers::{count, figure, percent};
+use crate::fronts::report::numbers::{count, counted, figure, percent};
 use crate::fronts::report::{Document, Table};
 
-/// Facts about a file, each given once for people and for JSON.
+/// Facts about a file. Each fact is added once, with both its text for people and its value for
+/// JSON.
 #[derive(Default)]
 pub struct Facts {
     pub(super) list: Table,
@@ -38,7 +41,7 @@ impl Facts {
         self.list.fact(name, text);
     }
 
-    /// The kind of table, and the column of each field that `is_used`.
+    /// Starts with the kind of table, and the column of each field for which `is_used` is true.
     fn of_table(table: &table::Table, kind: &str, is_used: impl Fn(Field) -> bool) -> Self {
         let mut facts = Self::default();
         let format = match table.format() {
@@ -70,7 +73,7 @@ impl Facts {
             .map(|&(field, header)| [field.name().to_owned(), header.into(), unit(field)]);
         facts
             .more
-            .push(Table::new(["Field", "Column", "Unit of a bare number"]).with_rows(rows));
+            .push(Table::new(["Field", "Column", "Unit of a plain number"]).with_rows(rows));
         facts.json.insert(
             "columns".into(),
             mapped
@@ -101,6 +104,9 @@ impl Facts {
             .into_iter()
             .chain(self.more)
             .for_each(|table| document.table(table));
+        let columns = self.json.get("columns").and_then(Value::as_object);
+        let fields = columns.into_iter().flat_map(|columns| columns.keys());
+        add_field_legend(&mut document, fields.map(String::as_str));
         (
             document,
             [("read".to_owned(), json!(read))]
@@ -167,8 +173,8 @@ pub fn trace(table: &table::Table, loaded: &LoadedTrace) -> Facts {
     );
     let known = loaded.capacity_origin.map(|origin| {
         format!(
-            "{} tokens, {}",
-            count(catalog.capacity as usize),
+            "{}, {}",
+            counted(catalog.capacity as usize, "token"),
             origin.phrase()
         )
     });
@@ -177,7 +183,9 @@ pub fn trace(table: &table::Table, loaded: &LoadedTrace) -> Facts {
         capacity,
         "Capacity",
         known.unwrap_or(
-            "not stated, and no waits to infer it from; pass --capacity N or --quotas FILE".into(),
+            "not stated, and there are no recorded waits to infer it from; pass --capacity N or \
+             --quotas FILE"
+                .into(),
         ),
     );
     facts
@@ -191,13 +199,22 @@ pub fn trace(table: &table::Table, loaded: &LoadedTrace) -> Facts {
             super::site::size(site),
         );
     }
-    facts.add("offered_load", load, "Offered load", percent(load));
+    facts.add(
+        "offered_load",
+        load,
+        "Load (work / capacity)",
+        percent(load),
+    );
     let widest = jobs.iter().map(|job| job.tokens).max();
     facts.add(
         "widest_job",
         widest,
-        "Widest job",
-        format!("{} tokens", figure(widest.map(f64::from))),
+        "Largest job",
+        format!(
+            "{} {}",
+            figure(widest.map(f64::from)),
+            if widest == Some(1) { "token" } else { "tokens" }
+        ),
     );
     let (users, aus, important) = (
         distinct(|job| job.user),
@@ -205,11 +222,11 @@ pub fn trace(table: &table::Table, loaded: &LoadedTrace) -> Facts {
         jobs.iter().filter(|job| job.x.is_important()).count(),
     );
     facts.add("users", users, "Users", count(users));
-    facts.add("aus", aus, "AUs", count(aus));
+    facts.add("aus", aus, "Teams (AUs)", count(aus));
     facts.add(
         "important_jobs",
         important,
-        "Important jobs",
+        "Important jobs (x is 0 or 1)",
         count(important),
     );
     for (key, name, names) in [
@@ -286,14 +303,14 @@ pub fn quotas(table: &table::Table, tree: &AuTree) -> Facts {
         .map(|au| tree.lineage(au).count())
         .max()
         .unwrap_or(0);
-    facts.add("aus", tree.len() - 1, "AUs", count(tree.len() - 1));
+    facts.add("aus", tree.len() - 1, "Teams (AUs)", count(tree.len() - 1));
     facts.add("roots", roots, "Roots", count(roots));
     facts.add("depth", depth, "Levels", depth);
     facts.add(
         "capacity",
         tree.root_quota(),
         "Capacity",
-        format!("{} tokens", count(tree.root_quota() as usize)),
+        counted(tree.root_quota() as usize, "token"),
     );
     facts
 }

@@ -1,4 +1,5 @@
-//! What was understood of a file, whatever its kind.
+//! Chooses the report of `ares inspect` by the kind of file: `model` describes a model, and
+//! `inspect` describes any table.
 
 use serde_json::Value;
 
@@ -8,7 +9,9 @@ use crate::studies::inspection::{Content, Inspection};
 
 pub fn document(inspection: &Inspection) -> (Document, Value) {
     let (table, content) = match inspection {
-        Inspection::Model(own, file, version) => return model::document(own, file, *version),
+        Inspection::Model(inspected, file, version) => {
+            return model::document(inspected, file, *version);
+        }
         Inspection::Table(table, content) => (table, content),
     };
     let facts = match content {

@@ -1,4 +1,5 @@
-//! One job under one policy: what became of it, and what could have been foreseen.
+//! Builds the report of `ares explain`: what happened to one job under each policy, and what start
+//! could have been forecast for it.
 
 use serde_json::{Value, json};
 
@@ -6,6 +7,7 @@ use super::explain::{demands, differences, lines, table};
 use crate::core::policy::Policy;
 use crate::core::workload::time::{Millis, seconds, spoken};
 use crate::fronts::report::Document;
+use crate::studies::replay::Vocabulary;
 use crate::studies::replay::explain::Explanation;
 use crate::studies::replay::inquiry::Inquiry;
 use crate::studies::replay::{Replays, Setup};
@@ -21,6 +23,20 @@ pub fn document(
     let runs = Vec::from_iter(
         explained.map(|(policy, found)| describe(setup, policy, inquiry.job, found, &mut document)),
     );
+    let mut legend = String::from(
+        "Rounds counts the times that the scheduler considered the job without starting it, and \
+         Rank is the job's place in the queue.",
+    );
+    if workload.catalog.site_of_nodes().is_none() {
+        legend += " Importance 0 is the highest.";
+        if setup.words.token == Vocabulary::TOKEN {
+            legend += " A token is one unit of capacity, such as a CPU.";
+        }
+    }
+    let has_timeline = runs.iter().any(|run| run["timeline"][0].is_object());
+    if has_timeline {
+        document.text(legend);
+    }
     let request = &workload.requests[inquiry.job];
     let (id, submit_s) = (
         setup.trace.id(request),
@@ -65,15 +81,15 @@ fn describe(
         document.text(match policy.is_recorded() {
             true => format!("{about} has no recorded start."),
             false => format!(
-                "{about} is rejected under {}: it is wider than its quota, queue or limits could \
-                 ever allow.",
+                "{about} is rejected under {}: it requests more than its quota, queue or limits \
+                 could ever allow.",
                 policy.name
             ),
         });
         return json!({"policy": policy.name, "state": record.fate.name(), "timeline": []});
     };
     document.text(format!(
-        "{about} waited {} in all under {}, and first started at {}.",
+        "{about} waited {} in total under {}, and first started at {}.",
         spoken(delay),
         policy.name,
         setup.trace.moment(record.first_start)
@@ -87,7 +103,7 @@ fn describe(
     let recorded = workload.recorded_start(job);
     if let Some(start) = recorded.filter(|_| !policy.is_recorded()) {
         document.text(format!(
-            "That is in the replay. On the real cluster it started at {}.",
+            "Those times are simulated. On the real cluster it started at {}.",
             setup.trace.moment(start)
         ));
     }

@@ -1,4 +1,12 @@
-//! What each command's result says, as a [`super::Document`].
+//! Builds the [`super::Document`] for each command's result. Most modules are named after their
+//! command. `job` and `explain` serve `ares explain`, `weights` serves the tuning of Slurm's
+//! settings, `sampled` serves replays of sampled windows, and `inspection` chooses between
+//! `inspect` and `model`.
+//!
+//! The other modules are parts that pages are made of: `verdict` and `words` write sentences;
+//! `scorecard`, `groups`, `filling` and `site` make the tables of a comparison; `replay_charts` and
+//! `gantt` make its charts; `rule` describes a model; and `pending_job` explains one job of a
+//! forecast.
 
 pub mod advise;
 pub mod audit;

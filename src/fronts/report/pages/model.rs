@@ -1,7 +1,8 @@
-//! What a model file holds.
+//! Builds the report of `ares inspect` for a model file: the kind of model, its features, its
+//! origin and its formula.
 
 use super::inspect::Facts;
-use super::{rule, train};
+use super::{rule, train, words};
 use crate::core::features::Schema;
 use crate::core::keyword::Keyword;
 use crate::core::model::{Fingerprint, Model, Scorer, Steering};
@@ -136,6 +137,14 @@ pub fn document(
         .into_iter()
         .chain(facts.more)
         .for_each(|table| document.table(table));
+    if let Scorer::Trees(trees) = &model.scorer {
+        let names = trees
+            .schema
+            .features
+            .iter()
+            .map(|feature| feature.name.as_str());
+        words::add_field_legend(&mut document, names);
+    }
     if model.formula().is_some() || model.aging().is_some() || model.steering != Steering::default()
     {
         if model.formula().is_some() {

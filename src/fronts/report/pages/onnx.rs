@@ -1,17 +1,19 @@
-//! A model on its way out as ONNX, or on its way in.
+//! Builds the reports of `ares export` and `ares import`, which convert a model to and from ONNX.
 
 use serde_json::{Value, json};
 
 use super::train;
+use super::words::add_field_legend;
 use crate::core::features::{Feature, Input, Origin};
 use crate::core::model::{Model, Scorer, Steering};
 use crate::core::workload::DEFAULT_ESTIMATE;
 use crate::core::workload::time::{minutes, spoken};
 use crate::edges::onnx::{Content, Exported, Imported, OUTPUT, RawField};
-use crate::fronts::report::numbers::count;
+use crate::fronts::report::numbers::counted;
 use crate::fronts::report::{Document, Table};
 
-/// What the caller must do to get the schedule that was judged.
+/// Lists what a scheduler that calls the exported model must do to reproduce the schedule that was
+/// judged.
 fn duties(steering: &Steering) -> Vec<String> {
     let admission = steering.conditions.as_ref().map(|conditions| {
         let rounds = match conditions.round.0 {
@@ -19,11 +21,15 @@ fn duties(steering: &Steering) -> Vec<String> {
             round => format!("every {}", spoken(round)),
         };
         let yields = match conditions.admission.as_str() {
-            "first-fit" => format!(", and at most {} yields in each", conditions.yield_limit),
+            "first-fit" => format!(
+                ", and a limit of {} on the yields (job pauses) in each",
+                conditions.yield_limit
+            ),
             _ => String::new(),
         };
         format!(
-            "It was judged under the admission rule `{}`, with a round {rounds}{yields}.",
+            "The model was judged under the admission rule `{}` (which decides which of the ranked \
+             jobs start), with a scheduling round {rounds}{yields}.",
             conditions.admission
         )
     });
@@ -31,15 +37,16 @@ fn duties(steering: &Steering) -> Vec<String> {
         .fills
         .then(|| "Jobs must also start between rounds, whenever one arrives or ends.".into());
     let guard = steering.guard.map(|_| {
-        "The guard is in the file, so pass the whole queue in one call. A job is overdue if its \
-         output, rounded to millions, is an odd number of them. Under first-fit, start no job \
-         behind an overdue one that does not fit."
+        "The file includes the guard, which moves overdue jobs (those that have waited too long) \
+         to the front, so pass the whole queue in one call. A job is overdue if its output, \
+         divided by a million and rounded, is odd. Under first-fit, do not start any job that is \
+         behind an overdue job that does not fit."
             .into()
     });
     [admission, fills, guard].into_iter().flatten().collect()
 }
 
-/// `name` is that of the file.
+/// Builds the report of an export. `name` is the name of the ONNX file.
 pub fn exported(
     model: &Model,
     Exported { inputs, .. }: &Exported,
@@ -48,7 +55,7 @@ pub fn exported(
     let mut document = Document::default();
     document.verdict.push(format!(
         "Each input is a column of doubles, of shape [N, 1], with NaN for a missing value. The \
-         output is {OUTPUT}, and the lowest goes first."
+         output is {OUTPUT}, and the job with the lowest value goes first."
     ));
     document.verdict.extend(duties(&model.steering));
     let row = |field: &RawField| {
@@ -62,6 +69,10 @@ pub fn exported(
         ]
     };
     document.table(Table::new(["Input", "Holds"]).with_rows(inputs.iter().map(row)));
+    add_field_legend(
+        &mut document,
+        inputs.iter().map(|field| field.name.as_str()),
+    );
     let is_estimate = |field: &RawField| {
         matches!(
             field.content,
@@ -70,8 +81,8 @@ pub fn exported(
     };
     if inputs.iter().any(is_estimate) {
         document.text(format!(
-            "A job's whole estimate is the one that it declares, or else its limit, or else \
-             {:.0} minutes.",
+            "A job's whole estimate is the run time that it declares, or else its time limit, or \
+             else {:.0} minutes.",
             minutes(DEFAULT_ESTIMATE)
         ));
     }
@@ -105,8 +116,8 @@ pub fn imported(
     ));
     document.verdict.extend(checked_rows.map(|rows| {
         format!(
-            "It gives the source's scores on all {} rows of the check.",
-            count(rows)
+            "Its scores match those of the source on the {} checked.",
+            counted(rows, "row")
         )
     }));
     if trees
@@ -137,7 +148,8 @@ pub fn imported(
             .with_rows(trees.schema.features.iter().enumerate().map(row)),
     );
     document.next = Some(
-        "check its directions with `ares audit --model MODEL`, or replay it with `--policy MODEL`."
+        "check how each feature moves the priority with `ares audit --model MODEL`, or replay it \
+         with `--policy MODEL`."
             .into(),
     );
     let names: Vec<&str> = trees

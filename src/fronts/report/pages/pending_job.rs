@@ -1,4 +1,5 @@
-//! Why one job is pending, and what would start it sooner.
+//! Explains why one job is pending, and what would start it sooner. It is the part of a forecast's
+//! report that concerns a single job.
 
 use super::words::{named, needing};
 use crate::core::workload::site::{Need, Tres};
@@ -7,7 +8,7 @@ use crate::fronts::report::numbers::{count, counted};
 use crate::fronts::report::{Document, Table};
 use crate::studies::forecast::{Alteration, Explanation, FullLimit, NodesNeeded, Sooner};
 
-/// The time from `now` to a start, both in seconds since 1970.
+/// Formats the time from `now` to a start. Both are in seconds since 1970.
 pub fn wait(now: i64, start: Option<i64>) -> String {
     start.map_or("-".into(), |start| spoken((start - now) * SECOND))
 }
@@ -31,7 +32,7 @@ pub fn add(
 ) {
     let reserved = (obstacles.reserved_for_s > 0).then(|| {
         format!(
-            "With its time limit, reservations or planned outages keep it from its nodes for {}.",
+            "Given its time limit, reservations or planned outages keep it off its nodes for {}.",
             spoken(obstacles.reserved_for_s * SECOND)
         )
     });
@@ -43,7 +44,7 @@ pub fn add(
             count(jobs)
         ),
     };
-    document.heading(format!("What holds job {job_id} now"));
+    document.heading(format!("Why job {job_id} is waiting"));
     document.list(
         obstacles
             .limit
@@ -148,10 +149,11 @@ fn nodes(needed: &NodesNeeded) -> String {
         )
     };
     let room = match needed.latest_free_in_s {
-        None => "Too many of those are down for it to start.".into(),
+        None => "Too many of those nodes are down for it to start.".into(),
         Some(0) => "There is room for it there now.".into(),
         Some(latest) => format!(
-            "By their time limits, the running jobs leave room for it there in {} at the latest.",
+            "Going by their time limits, the running jobs will leave room for it there in {} at \
+             the latest.",
             spoken(latest * SECOND)
         ),
     };

@@ -1,22 +1,24 @@
-//! Policies side by side.
+//! Builds the report of `ares replay`, which compares policies on one trace. Other pages reuse its
+//! scorecard and its description of the settings.
 
 use super::words::{Words, capitalised, named};
 use super::{explain, filling, gantt, groups, replay_charts, scorecard, site, validate, verdict};
 use crate::core::estimate::Accuracy;
 use crate::core::policy::Admission;
 use crate::core::workload::time::{Span, spoken};
-use crate::fronts::report::numbers::{count, figure, percent};
+use crate::fronts::report::numbers::{count, counted, figure, percent};
 use crate::fronts::report::{Document, Table};
 use crate::studies::replay::fidelity::Fidelity;
 use crate::studies::replay::{LongWait, Run, Setup};
 
-/// The cluster and the defaults that were chosen.
+/// Describes the jobs, the cluster and the scheduling rules, including the defaults that were
+/// chosen.
 pub fn settings(setup: &Setup, runs: &[Run]) -> String {
     let workload = setup.workload();
     let round = if setup.rules.round == 0 {
-        "a round at every arrival and end (--round 0)".into()
+        "a scheduling round whenever a job arrives or ends (--round 0)".into()
     } else {
-        format!("a round every {}", Span(setup.rules.round))
+        format!("a scheduling round every {}", Span(setup.rules.round))
     };
     let mut rules: Vec<Admission> = runs.iter().filter_map(|run| run.admission).collect();
     rules.dedup();
@@ -37,7 +39,8 @@ pub fn settings(setup: &Setup, runs: &[Run]) -> String {
     let yields =
         if rules.contains(&Admission::FirstFit) || runs.iter().any(|run| run.metrics.yields > 0) {
             format!(
-                ", with at most {} yields a round (a yield pauses a job for a more important one)",
+                ", with a limit of {} on the yields in a round (a yield pauses a job for a more \
+                 important one)",
                 setup.rules.yield_limit
             )
         } else {
@@ -52,8 +55,8 @@ pub fn settings(setup: &Setup, runs: &[Run]) -> String {
         setup.trace.moment(workload.origin()),
     );
     let jobs = format!(
-        "{} jobs over {} from {origin}",
-        count(measured),
+        "{} over {} from {origin}",
+        counted(measured, "job"),
         spoken(workload.span())
     );
     let Some(site) = workload.catalog.site_of_nodes() else {
@@ -73,29 +76,30 @@ pub fn settings(setup: &Setup, runs: &[Run]) -> String {
         };
         let token = setup.words.token;
         let (tokens, origin) = (
-            count(workload.catalog.capacity as usize),
+            counted(workload.catalog.capacity as usize, token),
             setup.capacity_origin.phrase(),
         );
         return format!(
-            "{jobs}, on {tokens} {token}s{pools} ({origin}), with {round}. Admission: \
-             {admission}{yields}."
+            "{jobs}, on {tokens}{pools} ({origin}), with {round}. The admission rule, which \
+             decides which of the ranked jobs start, is {admission}{yields}."
         );
     };
     let others = Some(workload.counted().len() - measured).filter(|&others| others > 0);
     let others = others.map(|others| {
         format!(
-            " {} more take their place, and count in no delay.",
-            count(others)
+            " The replay also runs {}, whose delay is not measured.",
+            counted(others, "other job")
         )
     });
     format!(
-        "{jobs}, on {}.{} Admission: {admission}.",
+        "{jobs}, on {}.{} The admission rule, which decides which of the ranked jobs start, is \
+         {admission}.",
         site::size(site),
         others.unwrap_or_default()
     )
 }
 
-/// The trace's file, or a site's folder.
+/// Returns the name of the trace's file, or of the site's folder.
 pub fn name(setup: &Setup) -> String {
     let file = std::path::Path::new(&setup.read.file);
     let folder = file
@@ -109,7 +113,7 @@ pub fn name(setup: &Setup) -> String {
         .into()
 }
 
-/// `long_waits` are given for a page, and not for the terminal.
+/// Builds the document. `long_waits` is given only if an HTML report will be written.
 pub fn document(
     setup: &Setup,
     runs: &[Run],
@@ -128,23 +132,28 @@ pub fn document(
     document.next = verdict::next_step(runs);
     add_scorecard(&mut document, setup, runs, words);
     document.fold();
-    document.heading("All figures");
-    document.table(scorecard::all_figures(runs, words));
+    document.heading("All metrics");
+    document.table(scorecard::all_metrics(runs, words));
     document.text(settings(setup, runs));
     document.text(
-        "Delay is the time that a job spent waiting. Slowdown is its delay plus run time, over \
-         its run time. A job is passed over once a round has seen it and not started it.",
+        "Delay is the time that a job spent waiting. Slowdown is a job's delay plus its run time, \
+         divided by its run time. A job is passed over once a scheduling round has considered it \
+         without starting it.",
     );
-    let ranges = runs
-        .iter()
-        .filter_map(|run| Some((run, run.metrics.outside_training_range.as_ref()?)));
-    ranges.for_each(|(run, range)| {
-        document.text(format!(
-            "Under {}, {}",
-            named(&run.policy),
-            range.sentence()
-        ))
-    });
+    if !scorecard::shows_intervals(runs)
+        && let Some(note) = scorecard::interval_note(runs)
+    {
+        document.text(note);
+    }
+    for run in runs {
+        if let Some(range) = &run.metrics.outside_training_range {
+            document.text(format!(
+                "Under {}, {}",
+                named(&run.policy),
+                range.sentence()
+            ));
+        }
+    }
     estimates(&mut document, runs);
     document.on_page(|page| {
         page.heading("The cluster over time");
@@ -155,28 +164,22 @@ pub fn document(
             page.chart(|| replay_charts::delays(&setup.workload(), runs));
         }
     });
-    setup
-        .trace
-        .catalog
-        .site_of_nodes()
-        .into_iter()
-        .for_each(|own| site::add_resources(&mut document, setup, own, runs));
+    if let Some(cluster) = setup.trace.catalog.site_of_nodes() {
+        site::add_resources(&mut document, setup, cluster, runs);
+    }
     groups::add(&mut document, runs, words);
     document.on_page(|page| longest_waits(page, setup, runs, long_waits.unwrap_or_default()));
     document
 }
 
-/// With its one chart and its notes.
+/// Adds the scorecard with its chart, its legend and any tables on filling between rounds.
 pub(super) fn add_scorecard(document: &mut Document, setup: &Setup, runs: &[Run], words: Words) {
     document.table(scorecard::scorecard(runs, words));
     document.chart(|| match verdict::candidates(runs).next() {
         Some(_) => scorecard::chart(runs),
         None => replay_charts::delays(&setup.workload(), runs),
     });
-    Some(scorecard::notes(setup, runs, words))
-        .filter(|notes| !notes.is_empty())
-        .into_iter()
-        .for_each(|notes| document.text(notes));
+    document.text(scorecard::notes(setup, runs, words));
     filling::add(document, runs, words);
 }
 
@@ -242,7 +245,7 @@ pub fn accuracy_table<'a>(rows: impl IntoIterator<Item = (String, &'a Accuracy)>
         "Jobs",
         "Median error factor",
         "Mean error (min)",
-        "Within 2x",
+        "Within a factor of 2",
         "Too short",
     ])
     .with_rows(rows.into_iter().map(row))

@@ -1,4 +1,4 @@
-//! The pictures of a replay.
+//! Builds the charts of a replay: the cluster's use over time, and the distribution of delays.
 
 use super::words::capitalised;
 use crate::core::replay::timeline::{Bucket, buckets};
@@ -9,6 +9,7 @@ use crate::studies::replay::{Run, Setup};
 
 type Measure = fn(&Bucket) -> f64;
 
+/// The number of time steps into which a chart divides a replay.
 pub const STEPS: usize = 380;
 const IDLE_COLOUR: (u8, u8, u8) = (222, 200, 30);
 const HELD_COLOUR: (u8, u8, u8) = (136, 34, 85);
@@ -23,7 +24,7 @@ pub fn step_width(runs: &[Run]) -> Millis {
     makespan / STEPS as Millis + 1
 }
 
-/// From the window's first submission.
+/// Returns a time axis that starts at the window's first submission.
 pub fn time_axis(setup: &Setup) -> Axis {
     let start = setup.trace.wall_time(setup.workload().origin());
     let epoch = start.as_ref().map(|&(time, _)| time);
@@ -52,9 +53,9 @@ pub fn usage(setup: &Setup, runs: &[Run]) -> Chart {
         .unwrap_or(0)
         .max(2) as f64;
     let caption = format!(
-        "Each step covers {}. Dark is its mean use and light its peak, under the dashed capacity; \
-         the queue is shown at its peak. The strips above mark trouble, and are stronger the more \
-         of a step it took up.",
+        "Each step covers {}. The dark area is the mean use in a step, the light area is the peak, \
+         and the dashed line is the capacity. The queue is shown at its peak. The strips at the \
+         top mark problems, and are darker the longer the problem lasted in a step.",
         spoken(width)
     );
     let mut chart = Chart::new(
@@ -78,10 +79,14 @@ pub fn usage(setup: &Setup, runs: &[Run]) -> Chart {
                     .collect(),
             )
         };
-        let own = colour(position);
+        let policy_colour = colour(position);
         let mut series = vec![
-            Series::new("", tint(own, 0.3), area(|bucket| bucket.most_used as f64)),
-            Series::new("", own, area(|bucket| bucket.mean_used)),
+            Series::new(
+                "",
+                tint(policy_colour, 0.3),
+                area(|bucket| bucket.most_used as f64),
+            ),
+            Series::new("", policy_colour, area(|bucket| bucket.mean_used)),
             Series::new(
                 "",
                 INK,
@@ -93,13 +98,13 @@ pub fn usage(setup: &Setup, runs: &[Run]) -> Chart {
         ];
         let strips: [(&str, _, f64, Measure); 2] = [
             (
-                "jobs passed over while over 10% was idle",
+                "jobs not started while over 10% was idle",
                 IDLE_COLOUR,
                 1.06,
                 |bucket| bucket.idle_beside_queue,
             ),
             (
-                "important jobs held at 90% use or more",
+                "important jobs waiting at 90% use or more",
                 HELD_COLOUR,
                 1.15,
                 |bucket| bucket.important_held,
@@ -129,7 +134,7 @@ pub fn usage(setup: &Setup, runs: &[Run]) -> Chart {
             140,
             series,
         );
-        let queue = Series::new("", own, area(|bucket| bucket.most_waiting as f64));
+        let queue = Series::new("", policy_colour, area(|bucket| bucket.most_waiting as f64));
         chart = chart.panel(
             "",
             Axis::linear("Waiting").including(&[0.0, longest_queue]),
@@ -142,8 +147,8 @@ pub fn usage(setup: &Setup, runs: &[Run]) -> Chart {
 
 pub fn delays(workload: &Workload, runs: &[Run]) -> Chart {
     const POINTS_PER_DECADE: f64 = 40.0;
-    let caption = "The share of jobs that waited at least so long. Lower is better, and the right \
-                   end of a line is the longest delay.";
+    let caption = "Each line shows the share of jobs that waited at least that long. Lower is \
+        better, and the right end of a line is the longest delay.";
     let mut chart = Chart::new(
         "delays",
         "The distribution of delay",
@@ -165,11 +170,11 @@ pub fn delays(workload: &Workload, runs: &[Run]) -> Chart {
         ),
     ] {
         let line = |(position, run): (usize, &Run)| {
-            let own = run
+            let selected = run
                 .schedule
                 .delays(workload)
                 .filter(|&(job, _)| workload.requests[job].x.is_important() == important);
-            let mut delays: Vec<Millis> = own.map(|(_, delay)| delay).collect();
+            let mut delays: Vec<Millis> = selected.map(|(_, delay)| delay).collect();
             delays.sort_unstable();
             let longest = *delays.last()?;
             let marks = (0..)

@@ -1,4 +1,5 @@
-//! A tuned model: in words, in a picture, and as its formula.
+//! Describes a model in words, in a chart and as a formula, for the reports of `ares tune` and
+//! `ares inspect`.
 
 use super::words::capitalised;
 use crate::core::model::{Guard, LinearScore, Model, PlanSettings, Reserve, Rule, Scorer, Term};
@@ -7,8 +8,9 @@ use crate::fronts::report::Document;
 use crate::fronts::report::chart::{Axis, BLUE, Chart};
 use crate::fronts::report::numbers::{count, enumerated};
 
-/// For a job of one token: after how many hours of waiting it has made up for each trait. The
-/// weightiest come first.
+/// Converts each trait's weight into a head start: the hours that a job of one token must wait to
+/// gain the same score. Each entry has a chart label, a phrase and the hours. The largest head
+/// start comes first.
 fn head_starts(score: &LinearScore) -> Vec<(&'static str, &'static str, f64)> {
     let Some(&(_, per_hour)) = score
         .terms
@@ -25,7 +27,7 @@ fn head_starts(score: &LinearScore) -> Vec<(&'static str, &'static str, f64)> {
         -per_hour,
         squared.map_or(0.0, |&(_, weight)| (-weight).max(0.0)),
     );
-    // The root of the quadratic, in a form that also holds with no curvature.
+    // This is the root of the quadratic, written in a form that also works when the curvature is 0.
     let hours_for = |points: f64| {
         2.0 * points / (slope + (slope * slope + 4.0 * curvature * points.abs()).sqrt())
     };
@@ -33,7 +35,7 @@ fn head_starts(score: &LinearScore) -> Vec<(&'static str, &'static str, f64)> {
         let (short, long, step) = match term {
             Term::Important => ("Important", "being important", -1.0),
             Term::X => ("A level higher", "each level of importance", 1.0),
-            Term::Sla => ("An SLA", "an SLA", -1.0),
+            Term::Sla => ("An SLA", "an SLA (a promised finish time)", -1.0),
             Term::SlaIfUnimportant => (
                 "An SLA, if not important",
                 "an SLA on a job that is not important",
@@ -51,7 +53,7 @@ fn head_starts(score: &LinearScore) -> Vec<(&'static str, &'static str, f64)> {
     all
 }
 
-/// What follows the guard's wait in a sentence.
+/// Returns the words that follow the guard's wait in a sentence.
 fn follows(guard: Guard) -> String {
     let parts = [
         (
@@ -60,7 +62,8 @@ fn follows(guard: Guard) -> String {
         ),
         (
             guard.urgent_first,
-            ". Important jobs, and then those with an SLA, always stay in front",
+            ". Important jobs, and then jobs with an SLA (a promised finish time), always stay in \
+             front",
         ),
     ];
     parts
@@ -69,25 +72,25 @@ fn follows(guard: Guard) -> String {
         .collect()
 }
 
-fn told_plan(plan: PlanSettings) -> String {
+fn describe_plan(plan: PlanSettings) -> String {
     format!(
-        "The model is the order `plan`: it lays the queue out on predicted run times, and aims to \
-         keep every wait below {} of the baseline's longest.",
+        "The model is the order `plan`: it plans the queue using predicted run times, and aims to \
+         keep every wait below {} times the baseline's longest wait.",
         plan.deadline
     )
 }
 
-/// For a model whose score is not a sum of terms.
-fn told_steering(model: &Model, is_new_forest: bool) -> String {
+/// Describes a model whose score is not a sum of terms.
+fn describe_steering(model: &Model, is_new_forest: bool) -> String {
     let what = match model.formula() {
         Some(formula) => match Rule::classical().find(|&(_, known)| known == formula) {
             Some((name, _)) => format!("The model is the classical order `{name}`."),
             None => format!("The model ranks by {formula}."),
         },
-        None if is_new_forest => {
-            "The model is a random forest, on labels that come from replays.".into()
-        }
-        None => "The model keeps its trees.".into(),
+        None if is_new_forest => "The model is a random forest, trained on labels that come from \
+            replays."
+            .into(),
+        None => "The model's trees are unchanged.".into(),
     };
     let history = model
         .steering
@@ -104,20 +107,22 @@ fn told_steering(model: &Model, is_new_forest: bool) -> String {
     format!(
         "{what}{}{}",
         history.unwrap_or_default(),
-        guard.unwrap_or(" It has no guard.".into())
+        guard.unwrap_or(
+            " It has no guard, which would move a job to the front after a long wait.".into()
+        )
     )
 }
 
 pub fn add_words(document: &mut Document, model: &Model, is_new_forest: bool) {
     match (model.steering.plan, &model.scorer) {
-        (Some(plan), _) => document.text(told_plan(plan)),
+        (Some(plan), _) => document.text(describe_plan(plan)),
         (None, Scorer::Linear(score)) => add_head_starts(document, model, score),
-        (None, _) => document.text(told_steering(model, is_new_forest)),
+        (None, _) => document.text(describe_steering(model, is_new_forest)),
     }
 }
 
 fn add_head_starts(document: &mut Document, model: &Model, score: &LinearScore) {
-    const MOST_TOLD: usize = 3;
+    const MOST_NAMED: usize = 3;
     let starts = head_starts(score);
     let (unit, name) = if starts.first().is_some_and(|first| first.2.abs() >= 2.0) {
         (1.0, "h")
@@ -125,7 +130,7 @@ fn add_head_starts(document: &mut Document, model: &Model, score: &LinearScore) 
         (60.0, "min")
     };
     let shown = |hours: f64| format!("{:.1} {name}", hours * unit);
-    let told = |&(_, what, hours): &(_, &str, f64)| {
+    let describe = |&(_, what, hours): &(_, &str, f64)| {
         format!(
             "{what} {} {}",
             if hours < 0.0 { "costs" } else { "is worth" },
@@ -133,7 +138,11 @@ fn add_head_starts(document: &mut Document, model: &Model, score: &LinearScore) 
         )
     };
     let traits = capitalised(&enumerated(
-        &starts.iter().take(MOST_TOLD).map(told).collect::<Vec<_>>(),
+        &starts
+            .iter()
+            .take(MOST_NAMED)
+            .map(describe)
+            .collect::<Vec<_>>(),
     ));
     let guard = model.steering.guard.map(|guard| {
         format!(
@@ -144,14 +153,14 @@ fn add_head_starts(document: &mut Document, model: &Model, score: &LinearScore) 
     });
     if !starts.is_empty() {
         document.text(format!(
-            "Under the model, jobs move up as they wait, some faster than others, and some get a \
-             head start. {traits} of waiting.{}",
+            "Under the model, jobs move up the queue as they wait, some faster than others, and \
+             some get a head start. {traits} of waiting.{}",
             guard.unwrap_or_default()
         ));
     }
     document.chart(|| {
-        let caption = "How much waiting each trait is worth, for the narrowest jobs. A bar to the \
-                       left sets a job back.";
+        let caption = "Each bar shows how much waiting a trait is worth, for the smallest jobs. A \
+            bar to the left moves a job back in the queue.";
         let (names, hours) = starts
             .iter()
             .map(|&(name, _, hours)| (name.to_owned(), hours * unit))
@@ -166,13 +175,13 @@ fn add_head_starts(document: &mut Document, model: &Model, score: &LinearScore) 
     });
 }
 
-/// A model's formula and all else that it sets, for an operator to read.
+/// Adds the model's formula and all of its other settings, for an operator to read.
 pub fn add_formula(document: &mut Document, model: &Model) {
     let steering = &model.steering;
     document.heading(if model.formula().is_some() {
         "The formula"
     } else {
-        "Beside the trees"
+        "Settings in addition to the trees"
     });
     document.text(
         "The lowest score goes first, and times are in minutes unless their names end in _s.",
@@ -184,11 +193,11 @@ pub fn add_formula(document: &mut Document, model: &Model) {
 
     let notes = [
         steering.plan.map(|_| {
-            "Replays and services go by the plan, and other commands by this score.".into()
+            "Replays and `ares serve` follow the plan, and other commands use this score.".into()
         }),
         model.aging().map(|aging| {
             format!(
-                "Past a wait of {}, the score falls by {} an hour.",
+                "After a wait of {}, the score falls by {} an hour.",
                 spoken(aging.after.0),
                 aging.points_per_hour
             )
@@ -204,20 +213,21 @@ pub fn add_formula(document: &mut Document, model: &Model) {
         }),
         steering.reserve.map(|reserve| {
             let running = if reserve.running_factor < Reserve::UP_TO_LIMIT {
-                format!("{} times its estimate", reserve.running_factor)
+                format!("for {} times its estimate", reserve.running_factor)
             } else {
-                "until its limit".into()
+                "until its time limit".into()
             };
             format!(
-                "Backfilling takes a waiting job to run {} times its estimate (its limit, beside \
-                 an overdue job), and a running job {running}.",
+                "Backfilling assumes that a waiting job runs for {} times its estimate (or for its \
+                 time limit, where it could delay an overdue job), and that a running job runs \
+                 {running}.",
                 reserve.waiting_factor
             )
         }),
         steering.victims.map(|weights| {
             format!(
-                "Within the X rule, the job with the highest {} * ln(tokens) {:+} * ln(1 + \
-                 remaining) {:+} * ln(1 + wait) yields first.",
+                "Among the jobs whose importance (X) lets them be paused, the job with the highest \
+                 {} * ln(tokens) {:+} * ln(1 + remaining) {:+} * ln(1 + wait) is paused first.",
                 weights.log_tokens, weights.log_remaining, weights.log_waited
             )
         }),
@@ -241,7 +251,7 @@ pub fn add_formula(document: &mut Document, model: &Model) {
     document.list(notes.into_iter().flatten());
 }
 
-/// The same as [`add_formula`], for scripts.
+/// Returns the same information as [`add_formula`], as JSON.
 pub fn json(model: &Model) -> serde_json::Value {
     let steering = &model.steering;
     serde_json::json!({

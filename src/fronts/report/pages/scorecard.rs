@@ -1,21 +1,24 @@
-//! The figures of a comparison, side by side.
+//! Builds the scorecard, which shows the main metrics of several policies side by side, together
+//! with its legend, its chart and the longer table of all metrics.
 
-use super::verdict::{baseline, basis, candidates};
+use super::verdict::{baseline, basis, best, candidates};
 use super::words::{Words, named};
+use crate::core::replay::breakdown::Kind;
 use crate::core::replay::metrics::Metrics;
 use crate::core::workload::time::spoken;
 use crate::fronts::report::chart::{Axis, Chart, GREY, Mark, Scale, Series, colour, tint};
 use crate::fronts::report::numbers::{compared, count, percent, signed};
 use crate::fronts::report::{Cell, Table, Tone};
 use crate::studies::replay::{Run, Setup, Vocabulary};
-use crate::studies::verdict::metrics::{METRICS, Role, Unit};
+use crate::studies::verdict::metrics::{METRICS, Role, SLOWDOWN, Unit};
 use crate::studies::verdict::{Basis, Change, Direction, winners};
 
 fn change(run: &Run, metric: usize) -> Option<Change> {
     run.judgement.as_ref()?.changes[metric]
 }
 
-/// A change that could be chance gets no colour and no word.
+/// Makes a cell for a value and its change. A change that could be chance gets no colour and is not
+/// called better or worse.
 pub fn cell(text: String, change: Option<Change>) -> Cell {
     compared(
         text,
@@ -43,19 +46,20 @@ pub fn headers(first: &[&str], runs: &[Run]) -> Vec<String> {
         .collect()
 }
 
-/// The figures that these runs have. A question that cannot apply is left out.
-fn figures(runs: &[Run]) -> impl Iterator<Item = usize> {
+/// Returns the indices of the metrics that have a value in at least one of these runs.
+fn available_metrics(runs: &[Run]) -> impl Iterator<Item = usize> {
     (0..METRICS.len()).filter(|&metric| {
         runs.iter()
             .any(|run| (METRICS[metric].of)(&run.metrics).is_some())
     })
 }
 
-fn main_figures(runs: &[Run]) -> impl Iterator<Item = usize> {
+/// Returns the scorecard's rows: the standard metrics, and any other metric that decides a verdict.
+fn main_metrics(runs: &[Run]) -> impl Iterator<Item = usize> {
     let decides = |metric| candidates(runs).any(|(_, judgement)| judgement.is_decided_by(metric));
     let (mut rows, others): (Vec<_>, Vec<_>) =
-        figures(runs).partition(|&metric| METRICS[metric].role == Role::Scorecard);
-    // They go before the idle capacity, whose causes follow it.
+        available_metrics(runs).partition(|&metric| METRICS[metric].role == Role::Scorecard);
+    // The extra metrics go before the idle capacity, because the rows that break it down follow it.
 
     let at = rows.len().saturating_sub(1);
     rows.splice(at..at, others.into_iter().filter(|&metric| decides(metric)));
@@ -76,7 +80,8 @@ pub fn interval(change: Option<Change>) -> String {
     )
 }
 
-/// The interval has a column where one policy is judged.
+/// Returns the candidate whose intervals get a column. There is such a column only if exactly one
+/// policy is judged, on more than one replay.
 fn only_candidate(runs: &[Run]) -> Option<&Run> {
     candidates(runs)
         .next()
@@ -84,6 +89,16 @@ fn only_candidate(runs: &[Run]) -> Option<&Run> {
             candidates(runs).count() == 1 && judgement.basis != Basis::Repeats { pairs: 1 }
         })
         .map(|(run, _)| run)
+}
+
+pub fn shows_intervals(runs: &[Run]) -> bool {
+    only_candidate(runs).is_some()
+}
+
+/// Explains how the intervals were computed, if there are any.
+pub fn interval_note(runs: &[Run]) -> Option<String> {
+    let (_, judgement) = candidates(runs).next()?;
+    (judgement.basis != Basis::Repeats { pairs: 1 }).then(|| basis(judgement.basis))
 }
 
 fn has_filling(runs: &[Run]) -> bool {
@@ -100,7 +115,7 @@ pub fn scorecard(runs: &[Run], words: Words) -> Table {
             .chain(only.map(|_| "Interval".into()))
             .chain(is_contest.then(|| "Winner".into())),
     );
-    for metric in main_figures(runs) {
+    for metric in main_metrics(runs) {
         let winners: Vec<&str> = winners(&evidence, &judgements, metric)
             .into_iter()
             .map(|at| runs[at].policy.as_str())
@@ -132,16 +147,16 @@ pub fn scorecard(runs: &[Run], words: Words) -> Table {
                 .chain(last),
         );
     }
-    // Where a policy fills, a table of its own says what the rounds cost.
+    // If a policy fills between rounds, a separate table shows what the rounds cost.
     if runs.iter().any(|run| run.idle_split.is_some()) && !has_filling(runs) {
         let width = table.headers.len();
         let row = |name: String, is_of_round: bool| {
             let parts = runs.iter().map(move |run| {
-                run.idle_split.map(|own| {
+                run.idle_split.map(|split| {
                     if is_of_round {
-                        own.idle_token_min_from_round
+                        split.idle_token_min_from_round
                     } else {
-                        own.idle_token_min_from_order
+                        split.idle_token_min_from_order
                     }
                 })
             });
@@ -153,7 +168,7 @@ pub fn scorecard(runs: &[Run], words: Words) -> Table {
                 .take(width)
         };
         table.row(row("- from waiting for a round".into(), true));
-        table.row(row("- from the order".into(), false));
+        table.row(row("- from the order of the queue".into(), false));
     }
     if candidates(runs).any(|(_, judgement)| judgement.more_rejected > 0) {
         let cell = |run: &Run| {
@@ -185,7 +200,8 @@ pub fn scorecard(runs: &[Run], words: Words) -> Table {
     table
 }
 
-/// What the scorecard's words mean, and what to do about the round.
+/// Returns the scorecard's legend, which explains only the terms that this comparison shows. It
+/// also says how much idle time the rounds cause, if that is most of it.
 pub fn notes(setup: &Setup, runs: &[Run], words: Words) -> String {
     let first = baseline(runs).unwrap_or(&runs[0]);
     let Metrics {
@@ -194,58 +210,72 @@ pub fn notes(setup: &Setup, runs: &[Run], words: Words) -> String {
         important_delay_min,
         ..
     } = first.metrics;
-    // Without a second replay, only the idle time before any round has seen a job is known to be
-    // the round's.
+    // Without a second replay, only the idle time before a job's first round is known to be caused
+    // by the rounds, so the share is a lower bound.
     let (at_least, of_round) = first
         .idle_split
         .map_or(("at least ", idle - seen), |split| {
             ("", split.idle_token_min_from_round)
         });
     let has_rounds = first.schedule.round > 0 && !has_filling(runs);
-    let notes = [
-        (words.token == Vocabulary::TOKEN).then(|| "A token is one unit of capacity.".into()),
-        important_delay_min.map(|_| {
-            "Important jobs declare an importance (X) of 0 or 1, and busy is 90% use or more."
-                .into()
-        }),
-        has_filling(runs).then(|| "Filling starts jobs between rounds.".into()),
-        has_rounds.then(|| {
-            format!(
-                "Jobs only start in rounds, one every {}.",
-                spoken(setup.rules.round).replace(".0 ", " ")
-            )
-        }),
-        (has_rounds && of_round > idle / 2.0).then(|| {
-            format!(
-                "That causes {at_least}{} of the idle time, and a policy with fill=yes avoids it.",
-                percent(of_round / idle)
-            )
-        }),
-        candidates(runs)
-            .next()
-            .map(|(_, judgement)| judgement.basis)
-            .filter(|own| *own != Basis::Repeats { pairs: 1 })
-            .map(basis),
-        candidates(runs).next().map(|_| {
-            "A change that could be chance, or is too small to notice, has no winner.".into()
-        }),
-    ];
-    notes
-        .into_iter()
-        .flatten()
-        .collect::<Vec<String>>()
-        .join(" ")
+    let rows: Vec<usize> = main_metrics(runs).collect();
+    let sla_group_pays = best(runs).is_some_and(|(_, judgement)| {
+        let payer = judgement.who_pays.as_ref();
+        payer.is_some_and(|group| matches!(group.kind, Kind::Sla))
+    });
+    let mentions_sla = sla_group_pays || rows.iter().any(|&row| METRICS[row].key == "sla_delay");
+
+    let mut notes = vec!["Delay is time spent waiting.".to_owned()];
+    if words.token == Vocabulary::TOKEN {
+        notes.push("A token is one unit of capacity, such as a CPU.".into());
+    }
+    if important_delay_min.is_some() {
+        notes.push("Important jobs declare importance 0 or 1, the two highest levels.".into());
+    }
+    if mentions_sla {
+        notes.push("An SLA is a promise that a job finishes by a set time.".into());
+    }
+    if rows.contains(&SLOWDOWN) {
+        notes.push("Slowdown is delay plus run time, divided by run time.".into());
+    }
+    if has_filling(runs) {
+        notes.push("Jobs start in periodic rounds; filling also starts them in between.".into());
+    }
+    if has_rounds {
+        let period = spoken(setup.rules.round).replace(".0 ", " ");
+        notes.push(format!(
+            "Jobs start only in scheduling rounds, one every {period}."
+        ));
+    }
+    if has_rounds && of_round > idle / 2.0 {
+        notes.push(format!(
+            "That causes {at_least}{} of the idle capacity, which fill=yes avoids by also starting \
+             jobs between rounds.",
+            percent(of_round / idle)
+        ));
+    }
+    if shows_intervals(runs) {
+        notes.extend(interval_note(runs));
+    }
+    if candidates(runs).next().is_some() {
+        notes.push(
+            "A change that could be chance, or is too small to notice, has no winner.".into(),
+        );
+    }
+    notes.join(" ")
 }
 
-pub fn all_figures(runs: &[Run], words: Words) -> Table {
+pub fn all_metrics(runs: &[Run], words: Words) -> Table {
     type Count = (&'static str, fn(&Metrics) -> usize);
     const COUNTS: [Count; 4] = [
-        ("Jobs", |own| own.delay_min.map_or(0, |delay| delay.jobs)),
-        ("Yields (a job paused for another)", |own| {
-            own.yields as usize
+        ("Jobs", |metrics| {
+            metrics.delay_min.map_or(0, |delay| delay.jobs)
         }),
-        ("Jobs killed at their limit", |own| own.timed_out),
-        ("Jobs rejected", |own| own.rejected),
+        ("Yields (a job paused for another)", |metrics| {
+            metrics.yields as usize
+        }),
+        ("Jobs killed at their limit", |metrics| metrics.timed_out),
+        ("Jobs rejected", |metrics| metrics.rejected),
     ];
     let only = only_candidate(runs);
     let interval_header = only.map(|run| {
@@ -256,7 +286,7 @@ pub fn all_figures(runs: &[Run], words: Words) -> Table {
         }
     });
     let mut table = Table::new(headers(&[""], runs).into_iter().chain(interval_header));
-    for metric in figures(runs) {
+    for metric in available_metrics(runs) {
         let last = only.map(|run| interval(change(run, metric)).into());
         table.row(
             [words.label(metric).into()]
@@ -280,13 +310,14 @@ pub fn all_figures(runs: &[Run], words: Words) -> Table {
 }
 
 pub fn chart(runs: &[Run]) -> Chart {
-    /// A change from almost nothing would squeeze all others into a point.
+    /// The largest rise that is drawn to scale. A rise from almost zero would otherwise squeeze all
+    /// other changes into a point.
     const MOST_SHOWN: f64 = 3.0;
-    let rows: Vec<usize> = main_figures(runs).collect();
+    let rows: Vec<usize> = main_metrics(runs).collect();
     let name = |&metric: &usize| match METRICS[metric].key {
-        "idle_while_queued" => "Idle",
-        "important_delay" => "Important",
-        "important_held" => "Held if busy",
+        "idle_while_queued" => "Idle capacity",
+        "important_delay" => "Important jobs",
+        "important_held" => "Important, busy",
         "mean_delay" => "Mean delay",
         "longest_delay" => "Longest delay",
         "sla_delay" => "SLA jobs",
@@ -300,7 +331,7 @@ pub fn chart(runs: &[Run]) -> Chart {
     let judged: Vec<(usize, &Run)> = runs
         .iter()
         .enumerate()
-        .filter(|(_, run)| candidates(runs).any(|(own, _)| std::ptr::eq(own, *run)))
+        .filter(|(_, run)| candidates(runs).any(|(candidate, _)| std::ptr::eq(candidate, *run)))
         .collect();
     let (step, shown) = (0.6 / judged.len().max(1) as f64, |share: f64| {
         100.0 * share.min(MOST_SHOWN)
@@ -356,7 +387,8 @@ pub fn chart(runs: &[Run]) -> Chart {
     Chart::new(
         "changes",
         title,
-        "Left is better. A bar that touches 0 could be chance.",
+        "Left is better. Each bar is the interval of a change, and a change whose bar touches 0 \
+         could be chance.",
         Axis::linear("Change (%)").including(&[-10.0, 10.0]),
     )
     .panel(

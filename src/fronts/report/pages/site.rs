@@ -1,10 +1,11 @@
-//! What only a cluster of nodes has: its size, and the use of each resource.
+//! Builds the parts of a report that apply only to a cluster of nodes: its size, and the use of its
+//! CPUs, GPUs and memory.
 
 use super::replay_charts::{STEPS, step_width, time_axis};
 use crate::core::replay::resources::{resources, use_over_time};
 use crate::core::workload::site::Site;
 use crate::fronts::report::chart::{Axis, Chart, Mark, Series, colour};
-use crate::fronts::report::numbers::{count, enumerated, figure, percent};
+use crate::fronts::report::numbers::{count, counted, enumerated, figure, percent};
 use crate::fronts::report::{Document, Table};
 use crate::studies::replay::{Run, Setup};
 
@@ -19,19 +20,27 @@ fn title(resource: &str) -> &'static str {
 fn amount(resource: &str, amount: u64) -> String {
     match title(resource) {
         "Memory" => format!("{} GB of memory", figure((amount as f64 / 1024.0).round())),
-        name => format!("{} {name}", count(amount as usize)),
+        name => format!(
+            "{} {}",
+            count(amount as usize),
+            if amount == 1 {
+                name.trim_end_matches('s')
+            } else {
+                name
+            }
+        ),
     }
 }
 
-/// As in "11 nodes with 192 CPUs and 8 GPUs".
+/// Describes the cluster's size, as in "11 nodes with 192 CPUs and 8 GPUs".
 pub fn size(site: &Site) -> String {
     let amounts: Vec<String> = resources(site)
         .into_iter()
         .map(|((name, _), size)| amount(name, size))
         .collect();
     format!(
-        "{} nodes with {}",
-        count(site.config.nodes.len()),
+        "{} with {}",
+        counted(site.config.nodes.len(), "node"),
         enumerated(&amounts)
     )
 }
@@ -50,8 +59,9 @@ pub fn add_resources(document: &mut Document, setup: &Setup, site: &Site, runs: 
     document.table(Table::new(headers).with_rows(resources(site).into_iter().enumerate().map(row)));
     document.chart(|| {
         let (workload, width) = (setup.workload(), step_width(runs) * 2);
-        let caption = "The share of each resource that jobs held, measured or not. One that is \
-                       full while the others are not is what jobs wait for.";
+        let caption = "The lines show the share of each resource that all jobs occupied, including \
+            jobs whose delay is not measured. If one resource is full while the others are not, \
+            jobs are waiting for that resource.";
         let chart = Chart::new("resources", "Resources in use", caption, time_axis(setup));
         resources(site)
             .into_iter()

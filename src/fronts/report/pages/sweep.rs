@@ -1,4 +1,5 @@
-//! A sweep's table, and what it says of capacity and rounds.
+//! Builds the report of `ares sweep`: each policy's verdict over all cells of the grid, how much
+//! capacity a policy could save, and what the interval between rounds costs.
 
 use super::verdict::headline;
 use super::words::named;
@@ -6,7 +7,9 @@ use super::{sampled, validate};
 use crate::core::stats::extent;
 use crate::core::workload::time::spoken_minutes;
 use crate::fronts::report::chart::{Axis, Chart, Mark, Series, colour};
-use crate::fronts::report::numbers::{count, enumerated, figure, percent, signed};
+use crate::fronts::report::numbers::{
+    agreeing, count, counted, enumerated, figure, percent, signed,
+};
 use crate::fronts::report::{Document, Table};
 use crate::studies::replay::Vocabulary;
 use crate::studies::replay::fidelity::Fidelity;
@@ -19,11 +22,14 @@ use crate::studies::verdict::Verdict;
 use crate::studies::verdict::metrics::METRICS;
 
 fn place((cell, result): &Done) -> String {
-    format!("{} ({}, round {})", cell.trace, cell.window, result.round)
+    format!(
+        "{} (window {}, round {})",
+        cell.trace, cell.window, result.round
+    )
 }
 
-/// For each policy, whether it matches the first policy's mean delay at the most tokens with fewer,
-/// and a sentence on that.
+/// For each later policy, finds whether it needs fewer tokens to match the mean delay that the
+/// first policy has at its largest capacity. Returns that answer with a sentence that states it.
 fn savings(cells: &[&Done]) -> Vec<(bool, String)> {
     let policies = grouped(cells.iter().copied(), |(cell, _)| &cell.policy);
     let Some(reference) = policies[0]
@@ -36,41 +42,47 @@ fn savings(cells: &[&Done]) -> Vec<(bool, String)> {
     let (full, goal) = (
         reference.1.capacity,
         format!(
-            "the mean delay that {} has on {} ({})",
+            "the mean delay that {} has with {} ({})",
             named(&reference.0.policy),
-            count(reference.1.capacity as usize),
+            counted(reference.1.capacity as usize, "token"),
             spoken_minutes(mean_delay(reference))
         ),
     );
-    let sentence = |own: &Vec<&Done>| match fewest_tokens_to_match(reference, own) {
+    let sentence = |policy_cells: &Vec<&Done>| match fewest_tokens_to_match(reference, policy_cells)
+    {
         Some(tokens) if tokens < full => (
             true,
             format!(
-                "On {}, {} needs {}{} fewer tokens ({}) to match {goal}.",
+                "On {}, {} needs {}{} fewer {} ({}) to match {goal}.",
                 place(reference),
-                named(&own[0].0.policy),
-                if own.iter().all(|(_, result)| result.capacity >= tokens) {
+                named(&policy_cells[0].0.policy),
+                if policy_cells
+                    .iter()
+                    .all(|(_, result)| result.capacity >= tokens)
+                {
                     "at least "
                 } else {
                     ""
                 },
                 count((full - tokens) as usize),
+                agreeing((full - tokens) as usize, "token", "tokens"),
                 percent(f64::from(full - tokens) / f64::from(full))
             ),
         ),
         _ => (
             false,
             format!(
-                "On {}, no smaller capacity of the grid lets {} match {goal}.",
+                "On {}, no smaller capacity in the grid lets {} match {goal}.",
                 place(reference),
-                named(&own[0].0.policy)
+                named(&policy_cells[0].0.policy)
             ),
         ),
     };
-    let is_replayed = |own: &&Vec<&Done>| !own[0].0.policy.eq_ignore_ascii_case("recorded");
+    let is_replayed =
+        |policy_cells: &&Vec<&Done>| !policy_cells[0].0.policy.eq_ignore_ascii_case("recorded");
     policies[1..]
         .iter()
-        .filter(|own| is_replayed(own) && is_replayed(&&policies[0]))
+        .filter(|policy_cells| is_replayed(policy_cells) && is_replayed(&&policies[0]))
         .map(sentence)
         .collect()
 }
@@ -86,11 +98,11 @@ fn round_cost(cells: &[&Done]) -> Option<String> {
     );
     (shortest.1.round != result.round).then(|| {
         format!(
-            "On {} ({}, {} tokens), a round of {} gives {} a mean delay of {slow}, against \
-             {quick} with a round of {}.",
+            "On {} (window {}, {}), a round of {} gives {} a mean delay of {slow}, compared with \
+             {quick} for a round of {}.",
             cell.trace,
             cell.window,
-            count(result.capacity as usize),
+            counted(result.capacity as usize, "token"),
             result.round,
             named(&cell.policy),
             shortest.1.round
@@ -129,7 +141,7 @@ impl Tally<'_> {
             .map(|(verdict, cells)| format!("{} in {cells}", verdict.word()))
             .collect();
         let share = match self.verdicts.iter().sum::<usize>() {
-            1 => format!("{} in its one cell", self.verdict().word()),
+            1 => format!("{} in its only cell", self.verdict().word()),
             all => format!("{} of its {all} cells", enumerated(&counts)),
         };
         [
@@ -142,37 +154,37 @@ impl Tally<'_> {
     }
 }
 
-/// Each policy's verdict over all its cells, for scripts.
+/// Returns each policy's verdict over all its cells, as JSON.
 pub fn verdicts(done: &[Done]) -> serde_json::Value {
     let policies = grouped(done, |(cell, _)| &cell.policy);
-    let told = |tally: Tally| {
+    let to_json = |tally: Tally| {
         let verdict = tally.verdict();
         serde_json::json!({"policy": tally.policy, "verdict": verdict, "advice": tally.advice(), "withheld": tally.withheld().map(Objection::sentence)})
     };
     policies
         .iter()
         .filter_map(|cells| Tally::of(cells))
-        .map(told)
+        .map(to_json)
         .collect()
 }
 
-/// For a sweep with one policy.
+/// Describes the lowest and the highest mean delay, for a sweep in which no policy is judged.
 fn extremes(done: &[Done]) -> Option<String> {
     let with_jobs = || done.iter().filter(|done| !mean_delay(done).is_nan());
     let by_delay = |a: &&Done, b: &&Done| mean_delay(a).total_cmp(&mean_delay(b));
     let [least, most] =
         [with_jobs().min_by(by_delay)?, with_jobs().max_by(by_delay)?].map(|done| {
             format!(
-                "{} on {} with {} tokens",
+                "{} on {} with {}",
                 spoken_minutes(mean_delay(done)),
                 place(done),
-                count(done.1.capacity as usize)
+                counted(done.1.capacity as usize, "token")
             )
         });
     Some(if least == most {
         format!("The mean delay is {least}.")
     } else {
-        format!("The mean delay runs from {least} to {most}.")
+        format!("The mean delay ranges from {least} to {most}.")
     })
 }
 
@@ -238,7 +250,7 @@ pub fn document(done: &[Done], failures: &[String], has_page: bool) -> Document 
         .iter()
         .map(|(cell, fidelity)| {
             format!(
-                "{} That is on {} ({}).",
+                "{} This is for {} (window {}).",
                 validate::line(fidelity),
                 cell.trace,
                 cell.window
@@ -248,15 +260,16 @@ pub fn document(done: &[Done], failures: &[String], has_page: bool) -> Document 
     document.verdict.extend(fidelities.first().cloned());
     document.verdict.extend((!failures.is_empty()).then(|| {
         format!(
-            "{} of the {} cells have no result.",
+            "{} of the {} {} no result.",
             count(failures.len()),
-            count(done.len() + failures.len())
+            counted(done.len() + failures.len(), "cell"),
+            agreeing(failures.len(), "has", "have")
         )
     }));
     document.is_synthetic = done.iter().any(|(_, result)| result.is_synthetic);
     document.next = best.map(|best| {
         format!(
-            "`ares replay` of one cell shows who pays under {}.",
+            "run `ares replay` on one cell to see which jobs wait longer under {}.",
             named(best.policy)
         )
     });
@@ -271,6 +284,17 @@ pub fn document(done: &[Done], failures: &[String], has_page: bool) -> Document 
         .chain(Verdict::ALL.map(Verdict::word))
         .chain(["Mean delay", "Longest delay"]);
     document.table(Table::new(headers).with_rows(tallies.iter().map(tally_row)));
+    let mut legend = String::from(
+        "A cell is one combination of trace, window (a part of the trace), policy, capacity and \
+         round. Delay is time spent waiting, and a token is one unit of capacity, such as a CPU. \
+         The round is the time between the moments at which jobs can start; 0 means whenever a job \
+         arrives or ends.",
+    );
+    if !tallies.is_empty() {
+        legend += " A cell is mixed if some metrics are clearly better and others are clearly \
+            worse.";
+    }
+    document.text(legend);
     let has_capacities = |cells: &&Vec<&Done>| {
         cells
             .iter()
@@ -293,11 +317,11 @@ pub fn document(done: &[Done], failures: &[String], has_page: bool) -> Document 
     for (cells, number) in sampled.iter().take(MOST_LISTED).zip(1..) {
         let (first, columns) = (
             &cells[0].1,
-            cells.iter().map(|(cell, own)| {
+            cells.iter().map(|(cell, result)| {
                 (
                     &*cell.policy,
-                    &own.evidence.samples[..],
-                    own.judgement.as_ref(),
+                    &result.evidence.samples[..],
+                    result.judgement.as_ref(),
                 )
             }),
         );
@@ -330,7 +354,7 @@ pub fn document(done: &[Done], failures: &[String], has_page: bool) -> Document 
     document.heading("Every cell");
     let row = |done: &Done| {
         let (cell, result) = done;
-        let figures = [
+        let metrics = [
             "jobs",
             "mean_delay_min",
             "max_delay_min",
@@ -345,13 +369,13 @@ pub fn document(done: &[Done], failures: &[String], has_page: bool) -> Document 
             cell.policy.clone(),
         ]
         .into_iter()
-        .chain(figures)
+        .chain(metrics)
         .chain([
             percent(metric(done, "utilization")),
             result
                 .judgement
                 .as_ref()
-                .map_or("", |own| own.verdict.word())
+                .map_or("", |judgement| judgement.verdict.word())
                 .into(),
         ])
     };
@@ -365,7 +389,7 @@ pub fn document(done: &[Done], failures: &[String], has_page: bool) -> Document 
         "Mean delay (min)",
         "Longest (min)",
         "Slowdown",
-        "Used",
+        "Utilization",
         "Verdict",
     ];
     document.table(Table::new(headers).with_rows(done.iter().map(row)));
@@ -374,7 +398,7 @@ pub fn document(done: &[Done], failures: &[String], has_page: bool) -> Document 
     for (heading, sentences) in [
         ("How far the replays can be trusted", fidelities),
         ("Tokens saved at equal delay", savings),
-        ("What the round costs", costs),
+        ("What waiting for a round costs", costs),
         ("Failed cells", failures.to_vec()),
     ] {
         if !sentences.is_empty() {
@@ -394,10 +418,10 @@ pub fn document(done: &[Done], failures: &[String], has_page: bool) -> Document 
 
 fn chart(cells: &[&Done], policies: &[Vec<&Done>], number: usize) -> Chart {
     let series = policies.iter().enumerate().flat_map(|(position, all)| {
-        let own = cells
+        let policy_cells = cells
             .iter()
             .filter(|(cell, _)| cell.policy == all[0].0.policy);
-        let mut points: Vec<(f64, f64)> = own
+        let mut points: Vec<(f64, f64)> = policy_cells
             .map(|done| (done.1.capacity.into(), mean_delay(done)))
             .collect();
         points.sort_by(|a, b| a.0.total_cmp(&b.0));

@@ -1,13 +1,13 @@
-//! The results of `split` and `tasks`.
+//! Builds the reports of `ares split` and `ares tasks`.
 
 use crate::core::stats::extent;
 use crate::fronts::report::chart::{Axis, BLUE, Chart, INK, Mark, Scale, Series, colour, tint};
-use crate::fronts::report::numbers::{compared, count, figure, percent};
+use crate::fronts::report::numbers::{compared, counted, figure, percent};
 use crate::fronts::report::{Cell, Document, Table};
 use crate::studies::tasks::split::{Split, SplitCell};
 use crate::studies::tasks::{TaskCluster, TaskRun, TaskSet};
 
-/// Small whole amounts read better without separators.
+/// Formats an amount of work or time. Small whole amounts read better without separators.
 fn amount(value: f64) -> String {
     if value.fract() == 0.0 && value < 1e5 {
         value.to_string()
@@ -23,27 +23,31 @@ pub fn split(split: &Split, slots: &[u32], has_page: bool) -> Document {
         .iter()
         .find(|step| step.from == split.recommended_tasks);
     document.verdict.push(format!(
-        "The recommendation is {} tasks.",
-        split.recommended_tasks
+        "The recommendation is {}.",
+        counted(split.recommended_tasks as usize, "task")
     ));
-    document.verdict.push(next.map_or(
-        "That is the most that was tried, and no step up to it cost more than it gained.".into(),
-        |step| {
-            format!(
-                "With one slot for each task, the step to {} gains {} and costs {}, at a skew of \
-                 {}.",
-                step.to,
-                amount(step.gain),
-                amount(step.cost),
-                figure(step.skew)
-            )
-        },
-    ));
+    document.verdict.push(
+        next.map_or(
+            "That is the largest number that was tried, and no step up to it cost more than it \
+             gained."
+                .into(),
+            |step| {
+                format!(
+                    "With one slot for each task, going to {} tasks would finish sooner by {} and \
+                     add {} of fixed cost, at a skew of {}.",
+                    step.to,
+                    amount(step.gain),
+                    amount(step.cost),
+                    figure(step.skew)
+                )
+            },
+        ),
+    );
     let rows: Vec<&[SplitCell]> = split.cells.chunks(slots.len()).collect();
     let headers = ["Makespan: tasks \\ slots".to_owned()]
         .into_iter()
         .chain(slots.iter().map(u32::to_string))
-        .chain(["Fixed cost", "Total paid", "Skew"].map(String::from));
+        .chain(["Fixed cost", "Total cost", "Skew"].map(String::from));
     document.table(Table::new(headers).with_rows(rows.iter().map(|cells| {
         let totals = [
             amount(cells[0].fixed_cost),
@@ -55,6 +59,11 @@ pub fn split(split: &Split, slots: &[u32], has_page: bool) -> Document {
             .chain(cells.iter().map(|cell| amount(cell.makespan)))
             .chain(totals)
     })));
+    document.text(
+        "A slot runs one task at a time. The makespan is the time until all tasks end, in the unit \
+         of the work. The fixed cost is the overhead of all tasks, and the total cost adds the \
+         work itself. The skew is the largest task's work divided by the mean.",
+    );
     document.chart(|| {
         let (least, most) =
             extent(split.cells.iter().map(|cell| cell.makespan.ln_1p())).unwrap_or_default();
@@ -112,15 +121,16 @@ pub fn runs(set: &TaskSet, cluster: &TaskCluster, runs: &[TaskRun], has_page: bo
             .unwrap_or_default()
     };
     document.verdict.push(format!(
-        "{} tasks of {} jobs ran on {} slots in {} nodes.",
-        count(set.tasks.len()),
-        count(set.jobs.len()),
-        cluster.slots,
-        cluster.nodes()
+        "{} of {} ran on {} in {}.",
+        counted(set.tasks.len(), "task"),
+        counted(set.jobs.len(), "job"),
+        counted(cluster.slots as usize, "slot"),
+        counted(cluster.nodes() as usize, "node")
     ));
     if runs.len() > 1 {
         document.verdict.push(format!(
-            "All work ends soonest under {}, and the mean job takes least under {}.",
+            "All work ends soonest under {}, and the mean time from submit to finish is lowest \
+             under {}.",
             best(|run| run.makespan),
             best(|run| run.mean_turnaround.unwrap_or(0.0))
         ));
@@ -137,7 +147,7 @@ pub fn runs(set: &TaskSet, cluster: &TaskCluster, runs: &[TaskRun], has_page: bo
         let cells = runs.iter().map(|run| {
             let change = of(run)
                 .zip(of(&runs[0]))
-                .map(|(own, first)| own / first - 1.0);
+                .map(|(value, first)| value / first - 1.0);
             compared(
                 of(run).map_or("-".into(), show),
                 change,
@@ -156,7 +166,7 @@ pub fn runs(set: &TaskSet, cluster: &TaskCluster, runs: &[TaskRun], has_page: bo
     add("Fixed cost", &|run| Some(run.fixed_cost), amount, true);
     add("Utilization", &|run| run.utilization, percent, false);
     add(
-        "Tasks beside their data",
+        "Tasks on the node with their data",
         &|run| run.local_share,
         percent,
         false,
@@ -165,15 +175,19 @@ pub fn runs(set: &TaskSet, cluster: &TaskCluster, runs: &[TaskRun], has_page: bo
         .iter()
         .enumerate()
         .take(JOBS_LISTED)
-        .for_each(|(job, own)| {
+        .for_each(|(job, details)| {
             add(
-                &format!("Finish of {}", own.name),
+                &format!("Finish of {}", details.name),
                 &|run| Some(run.finishes[job]),
                 amount,
                 true,
             )
         });
     document.table(table);
+    document.text(
+        "A slot runs one task at a time. The makespan is the time until all work ends, and the \
+         fixed cost is the overhead of all tasks. Times are in the unit of the work.",
+    );
     if set.jobs.len() > JOBS_LISTED {
         document.text(format!(
             "These are the first {JOBS_LISTED} jobs; --json has all."
@@ -227,7 +241,8 @@ fn timeline(set: &TaskSet, cluster: &TaskCluster, runs: &[TaskRun]) -> Chart {
             .zip(&set.tasks)
             .filter(|(placed, _)| placed.slot < slots)
         {
-            // Tasks too short to see are drawn once for each step of the axis.
+            // Of the tasks that are too short to see, only one is drawn for each slot and step of
+            // the axis.
             let step = longest / if set.tasks.len() > 3000 { 100.0 } else { 400.0 };
             if placed.end - placed.start >= step
                 || drawn.insert((placed.slot, (placed.start / step) as u32))

@@ -1,13 +1,14 @@
-//! What training found.
+//! Builds the report of `ares train`: the model's error, the features that it relies on, and the
+//! result of any search for its settings.
 
-use super::audit;
+use super::{audit, words};
 use crate::core::learn::Learner;
 use crate::core::learn::search::{Search, Trial};
 use crate::core::learn::validate::Scores;
 use crate::core::model::{Scorer, Trees};
 use crate::edges::input::JobTable;
 use crate::fronts::report::chart::{Axis, BLUE, Chart, Mark, Series};
-use crate::fronts::report::numbers::{count, figure};
+use crate::fronts::report::numbers::{counted, figure};
 use crate::fronts::report::{Document, Table};
 use crate::studies::train::{CloserLook, Training};
 
@@ -26,12 +27,12 @@ pub fn kind(trees: &Trees) -> String {
         "monotone "
     };
     match params.learner {
-        Learner::Forest => format!("{monotone}random forest of {count} trees"),
-        Learner::Boosted => format!("{monotone}model of {count} boosted trees"),
+        Learner::Forest => format!("{monotone}random forest of {}", counted(count, "tree")),
+        Learner::Boosted => format!("{monotone}model of {}", counted(count, "boosted tree")),
     }
 }
 
-/// With a `look`, it is for a page.
+/// Builds the document. `look` is given only if an HTML report will be written.
 pub fn document(jobs: &JobTable, training: &Training, look: Option<&CloserLook>) -> Document {
     let (mut document, labels) = (
         Document::new("The priority model", look.is_some()),
@@ -46,29 +47,31 @@ pub fn document(jobs: &JobTable, training: &Training, look: Option<&CloserLook>)
         .as_ref()
         .is_some_and(|provenance| provenance.synthetic);
     document.verdict.push(format!(
-        "Trained a {} on {} labelled jobs.",
+        "Trained a {} on {}.",
         kind(trees),
-        count(jobs.len())
+        counted(jobs.len(), "labelled job")
     ));
     document.verdict.push(match training.validation {
         Some((folds, scores)) => format!(
-            "In {folds}-fold validation its RMSE is {:.2}, its MAE {:.2} and its R² {:.3}.",
+            "In {folds}-fold validation, its root mean squared error (RMSE) is {:.2}, its mean \
+             absolute error (MAE) is {:.2} and its R² is {:.3}.",
             scores.rmse,
             scores.mae,
             scores.r2.unwrap_or(0.0)
         ),
         None => "Pass --cv 10 to measure its error on rows that it has not seen.".into(),
     });
-    if let Some((free, (_, own))) = training
+    if let Some((free, (_, scores))) = training
         .rivals
         .iter()
         .find(|rival| rival.name == "unconstrained")
         .zip(training.validation)
     {
-        let cost = own.rmse - free.scores.rmse;
+        let cost = scores.rmse - free.scores.rmse;
         document.verdict.push(format!(
-            "The guarantee {} {:.2} in RMSE ({:.2} without it).",
-            if cost > 0.0 { "costs" } else { "gains" },
+            "Making the model monotone (unable to go the wrong way on a feature) {} its RMSE by \
+             {:.2} ({:.2} without that constraint).",
+            if cost > 0.0 { "raises" } else { "lowers" },
             cost.abs(),
             free.scores.rmse
         ));
@@ -83,7 +86,7 @@ pub fn document(jobs: &JobTable, training: &Training, look: Option<&CloserLook>)
             features.join(" and ")
         ));
     }
-    if let Some((_, own)) = training.validation.filter(|_| !training.rivals.is_empty()) {
+    if let Some((_, model_scores)) = training.validation.filter(|_| !training.rivals.is_empty()) {
         let row = |name: &str, scores: Scores| {
             [
                 name.to_owned(),
@@ -92,7 +95,7 @@ pub fn document(jobs: &JobTable, training: &Training, look: Option<&CloserLook>)
                 scores.r2.map_or("-".into(), |r2| format!("{r2:.3}")),
             ]
         };
-        let rows = [row("this model", own)].into_iter().chain(
+        let rows = [row("this model", model_scores)].into_iter().chain(
             training
                 .rivals
                 .iter()
@@ -127,7 +130,7 @@ pub fn document(jobs: &JobTable, training: &Training, look: Option<&CloserLook>)
         add_search(&mut document, search);
     }
     if !training.importances.is_empty() {
-        document.heading("What the model leans on");
+        document.heading("What the model relies on");
         let (names, rises) = training
             .importances
             .iter()
@@ -156,6 +159,11 @@ pub fn document(jobs: &JobTable, training: &Training, look: Option<&CloserLook>)
             .with_rows(rows),
         );
     }
+    let features = training
+        .importances
+        .iter()
+        .map(|importance| importance.feature.as_str());
+    words::add_field_legend(&mut document, features);
     let Some(CloserLook {
         of_model,
         thin_spots,
@@ -183,8 +191,9 @@ type Setting = fn(&Trial) -> f64;
 fn add_search(document: &mut Document, search: &Search) {
     document.heading("The search");
     document.text(format!(
-        "It chose {} trees and max-features {}. The errors below chose them, so they flatter; the \
-         one above comes from folds that each ran their own search.",
+        "The search chose {} trees and max-features {}. The errors below were used to make that \
+         choice, so they are too optimistic. The error above comes from folds that each ran a \
+         separate search.",
         search.best.trees, search.best.max_features
     ));
     let curves: [(&str, &str, &Vec<Trial>, Setting); 2] = [

@@ -1,10 +1,11 @@
-//! What a tuning learned, and whether to use it.
+//! Builds the report of `ares tune`: what the search learned, and whether to use the result.
+//! `weights` reuses parts of it for the tuning of Slurm's settings.
 
 use super::words::{Words, named};
 use super::{replay, rule, scorecard, validate, verdict};
 use crate::core::stats::percentile;
 use crate::fronts::report::chart::{Axis, BLUE, Chart, GREY, Mark, Series, colour, tint};
-use crate::fronts::report::numbers::{count, percent};
+use crate::fronts::report::numbers::{count, counted, percent};
 use crate::fronts::report::{Document, Table};
 use crate::studies::replay::Setup;
 
@@ -19,18 +20,19 @@ const METRICS: [&str; 4] = [
     "Longest delay",
 ];
 
-pub const TOO_QUIET: &str = "The jobs that were held back hardly queued while others still \
-                             arrived, so they cannot show whether the policy helps.";
+pub const TOO_QUIET: &str = "The jobs that were set aside for testing hardly queued while other \
+    jobs were still arriving, so they cannot show whether the policy helps.";
 
-/// What to do about a result that is not to be adopted. If the advice is withheld, the verdict
-/// already says that.
+/// Suggests what to do about a result that should not be adopted. There is no suggestion if the
+/// advice is only withheld, because the verdict already explains that.
 pub(super) fn way_forward(assessment: &Assessment) -> Option<String> {
     match assessment.verdict {
         Verdict::Better => None,
-        Verdict::Mixed => {
-            Some("tune on more jobs, or give the figure that loses a weight in --objective.".into())
-        }
-        _ => Some("tune on a longer or busier window.".into()),
+        Verdict::Mixed => Some(
+            "tune on more jobs, or use --objective to give weight to the metric that got worse."
+                .into(),
+        ),
+        _ => Some("tune on a longer or busier part of the trace.".into()),
     }
 }
 
@@ -43,7 +45,7 @@ fn listed(ratios: Ratios) -> [Option<f64>; 4] {
     ]
 }
 
-/// `name` is what the model is called as a policy.
+/// Builds the document. `name` is the model's name as a policy.
 pub fn document(setup: &Setup, tuning: &Tuning, name: &str, has_page: bool) -> Document {
     let mut document = Document::new(
         format!("A priority tuned on {}", replay::name(setup)),
@@ -84,14 +86,14 @@ pub fn document(setup: &Setup, tuning: &Tuning, name: &str, has_page: bool) -> D
         .and_then(|labelled| labelled.disagreement)
     {
         document.text(format!(
-            "It orders {} of the pairs of waiting jobs differently from the formula that gave \
-             those labels.",
+            "The model orders {} of the pairs of waiting jobs differently from the formula that \
+             produced its labels.",
             percent(share)
         ));
     }
     document.fold();
     rule::add_formula(&mut document, &tuning.model);
-    document.heading("Training against unseen jobs");
+    document.heading("Results on the training jobs and on unseen jobs");
 
     let mut columns = vec![(
         "tuned, training".to_owned(),
@@ -146,7 +148,7 @@ pub fn document(setup: &Setup, tuning: &Tuning, name: &str, has_page: bool) -> D
         });
         let mut chart = Chart::new(
             "ratios",
-            "Training against unseen results",
+            "Results on the training jobs and on unseen jobs",
             "Shorter bars are better; the dashed line is the baseline.",
             Axis::linear(&format!("Ratio to {baseline}")),
         )
@@ -162,21 +164,25 @@ pub fn document(setup: &Setup, tuning: &Tuning, name: &str, has_page: bool) -> D
         ));
         chart
     });
-    document.heading(format!("All figures of the {part} jobs"));
-    document.table(scorecard::all_figures(&judged.runs, words));
+    document.heading(format!("All metrics of the {part} jobs"));
+    document.table(scorecard::all_metrics(&judged.runs, words));
     replay::estimates(&mut document, &judged.runs[..2]);
     document.heading("Window by window");
     document.table(windows(assessment, &baseline, words));
     document.heading("The finalists");
     document.table(finalists(&tuning.finalists));
     document.text(format!(
-        "The first is the model. The figures are ratios to the baseline on the training jobs; the \
-         objective includes the penalties for passing a limit. The whole window: {}",
+        "The first finalist is the chosen model. The values are ratios to the baseline on the \
+         training jobs, and the objective includes the penalties for exceeding a limit. The whole \
+         window has {}",
         replay::settings(setup, &judged.runs[..1])
     ));
     if let Some(last) = tuning.steps.last() {
         document.heading("The search");
-        document.text(format!("{} formulas were tried.", count(last.evaluations)));
+        document.text(format!(
+            "The search tried {}.",
+            counted(last.evaluations, "formula")
+        ));
         add_search(&mut document, &tuning.steps);
     }
     document
@@ -192,7 +198,10 @@ pub(super) fn add_verdict(
     let pair = &assessment.judged().runs[..2];
     let (words, jobs) = (
         Words::new(setup.words, pair),
-        count(pair[0].metrics.delay_min.map_or(0, |delay| delay.jobs)),
+        counted(
+            pair[0].metrics.delay_min.map_or(0, |delay| delay.jobs),
+            "job",
+        ),
     );
     document.is_synthetic = setup.is_synthetic;
     document.verdict.push(verdict::headline(
@@ -209,10 +218,10 @@ pub(super) fn add_verdict(
         );
     }
     document.verdict.push(match assessment.unseen {
-        None => "Nothing was held back, so this is measured on the jobs that it was tuned on, \
-                 which flatters it."
+        None => "No jobs were set aside for testing, so this is measured on the jobs used for \
+            tuning, and is likely to be too optimistic."
             .into(),
-        Some(_) => format!("This is on the {jobs} jobs that were held back."),
+        Some(_) => format!("This is measured on {jobs} that the tuning did not see."),
     });
     document
         .verdict
@@ -237,8 +246,8 @@ pub(super) fn add_search(document: &mut Document, steps: &[Step]) {
             ),
             Series::new("best so far", BLUE, line(|step| step.best_loss)),
         ];
-        let caption = "The objective on the training replays, with its penalties, as a ratio to \
-                       the baseline. Lower is better.";
+        let caption = "The lines show the objective on the training replays, including its \
+            penalties, as a ratio to the baseline. Lower is better.";
         Chart::new(
             "search",
             "Progress of the search",
@@ -251,7 +260,7 @@ pub(super) fn add_search(document: &mut Document, steps: &[Step]) {
 
 pub(super) fn windows(assessment: &Assessment, baseline: &str, words: Words) -> Table {
     let unit = words.unit(Unit::Minutes);
-    let figures = [
+    let delay_headers = [
         format!("Mean under {baseline} ({unit})"),
         "tuned".into(),
         format!("Longest ({unit})"),
@@ -282,7 +291,12 @@ pub(super) fn windows(assessment: &Assessment, baseline: &str, words: Words) -> 
                     .map(move |delay| words.value(Unit::Minutes, delay)),
             )
         });
-    Table::new(["Window".into(), "Jobs".into()].into_iter().chain(figures)).with_rows(rows)
+    Table::new(
+        ["Window".into(), "Jobs".into()]
+            .into_iter()
+            .chain(delay_headers),
+    )
+    .with_rows(rows)
 }
 
 fn finalists(standings: &[Standing]) -> Table {
@@ -302,6 +316,7 @@ fn finalists(standings: &[Standing]) -> Table {
         .with_rows(standings.iter().map(row))
 }
 
+/// Compares the tuned model with the best classical order, if one was replayed.
 fn classical(trial: &Trial, part: &str) -> String {
     let Some((rival, ratios)) = trial.runs.get(2).zip(trial.classical_ratios) else {
         return String::new();
@@ -311,10 +326,11 @@ fn classical(trial: &Trial, part: &str) -> String {
         ratios.max_delay <= trial.ratios.max_delay,
     ) {
         (true, true) => {
-            "has a lower mean than the tuned model in this replay, and no longer worst case"
+            "has a lower mean delay than the tuned model in this replay, and a longest delay that \
+             is no higher"
         }
-        (true, false) => "has a lower mean than the tuned model, but a longer worst case",
-        (false, _) => "has no lower mean than the tuned model",
+        (true, false) => "has a lower mean delay than the tuned model, but a higher longest delay",
+        (false, _) => "does not have a lower mean delay than the tuned model",
     };
     format!(
         "The best classical order on the {part} jobs is {}, which {outcome}.",
@@ -322,6 +338,7 @@ fn classical(trial: &Trial, part: &str) -> String {
     )
 }
 
+/// Says how much the gain in mean delay varies between periods, if there are at least two.
 fn spread(trial: &Trial, part: &str) -> String {
     let mut ratios = trial.period_ratios.clone();
     let better = ratios.iter().filter(|&&ratio| ratio < 1.0).count();

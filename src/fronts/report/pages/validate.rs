@@ -1,4 +1,5 @@
-//! Replayed waits beside the recorded ones.
+//! Builds the report of `ares validate`, which compares replayed waits with the recorded ones. It
+//! also writes the sentence on fidelity that opens other reports.
 
 use super::words::named;
 use super::{replay, replay_charts};
@@ -34,7 +35,7 @@ fn correlation(wait: &Agreement) -> String {
         .map_or("-".into(), |spearman| format!("{spearman:.2}"))
 }
 
-/// The verdict in one line.
+/// States the fidelity, and the numbers behind it, in one or two sentences.
 pub fn line(
     Fidelity {
         verdict,
@@ -51,26 +52,30 @@ pub fn line(
     let of_recorded = if wait.share().is_some_and(|share| share < 10.0) {
         format!("{} of", share(wait))
     } else {
-        "against".into()
+        "compared with".into()
     };
     let ranks = wait
         .spearman
         .map(|_| format!(", with a rank correlation of {}", correlation(wait)))
         .unwrap_or_default();
     let missing = if *left_out > Fidelity::FEW {
-        format!(" It cannot run {:.0}% of the jobs.", left_out * 100.0)
+        format!(
+            " The simulation cannot run {:.0}% of the jobs.",
+            left_out * 100.0
+        )
     } else {
         String::new()
     };
     format!(
-        "Fidelity: {}. Replayed under {}, the mean wait is {replayed}, {of_recorded} the recorded \
-         {recorded}{ranks}.{missing}",
+        "Fidelity: {} (how well the simulation matches the real waits). Replayed under {}, the \
+         mean wait is {replayed}, {of_recorded} the recorded {recorded}{ranks}.{missing}",
         word(*verdict),
         named(policy)
     )
 }
 
-/// The same, for a comparison.
+/// Like `line`, with a warning added if the simulation is not close. Reports that compare policies
+/// use it.
 pub fn caution(fidelity: &Fidelity) -> String {
     let advice = match fidelity.verdict {
         Closeness::Close => "",
@@ -78,13 +83,14 @@ pub fn caution(fidelity: &Fidelity) -> String {
             " Trust only the direction of a large change; `ares validate` says why."
         }
         Closeness::Far => {
-            " What holds in this mock may not hold on the real cluster; `ares validate` says why."
+            " What holds in this simulation may not hold on the real cluster; `ares validate` says \
+             why."
         }
     };
     line(fidelity) + advice
 }
 
-fn figures(wait: &Agreement) -> [String; 6] {
+fn agreement_cells(wait: &Agreement) -> [String; 6] {
     let [recorded, replayed, error] = [
         wait.recorded_mean_min,
         wait.replayed_mean_min,
@@ -104,7 +110,7 @@ fn figures(wait: &Agreement) -> [String; 6] {
 pub fn row(name: String, wait: &Agreement, verdict: Closeness) -> Vec<String> {
     [name]
         .into_iter()
-        .chain(figures(wait))
+        .chain(agreement_cells(wait))
         .chain([word(verdict).into()])
         .collect()
 }
@@ -115,12 +121,18 @@ pub fn table(first: &str, last: Option<&str>) -> Table {
         "Jobs",
         "Recorded",
         "Replayed",
-        "Share",
-        "Error a job",
+        "Ratio",
+        "Error per job",
         "Rank corr.",
     ];
     Table::new(headers.into_iter().chain(last))
 }
+
+/// Explains the columns of `table`.
+pub const LEGEND: &str = "A wait lasts until a job's first start. Ratio is the replayed mean wait \
+    divided by the recorded one. The error is the mean difference between a job's two waits. The \
+    rank correlation is 1 if the same jobs waited longest in both, and 0 if the two waits are \
+    unrelated. From best to worst, the verdicts are close, rough and far.";
 
 pub fn document(
     setup: &Setup,
@@ -136,56 +148,44 @@ pub fn document(
         ..
     } = validation;
     let mut document = Document::new(
-        format!("The replay of {} against its record", replay::name(setup)),
+        format!(
+            "The replay of {} compared with its record",
+            replay::name(setup)
+        ),
         has_page,
     );
     let meaning = match fidelity.verdict {
         Closeness::Close if fidelity.wait.jobs < FEW_JOBS => {
-            "That is on so few jobs that it says little."
+            "There are so few jobs that this says little."
         }
         Closeness::Close if fidelity.wait.is_uncongested() => {
-            "Jobs hardly waited, so this says little of how a busy queue is replayed."
+            "Jobs hardly waited, so this says little about how a busy queue is replayed."
         }
         Closeness::Close => {
-            "The mock reproduces this cluster, so a comparison in it should carry over."
+            "The simulation reproduces this cluster, so its comparisons should hold on the real \
+             one."
         }
         Closeness::Rough => {
-            "The mock has this cluster's outline. Trust the direction of a large difference in it, \
-             and not its size."
+            "The simulation only roughly matches this cluster. Trust the direction of a large \
+             difference in it, but not its size."
         }
         Closeness::Far => {
-            "The mock does not reproduce this cluster. What holds in it may not hold on the real \
-             one."
+            "The simulation does not reproduce this cluster, so its results may not hold on the \
+             real one."
         }
     };
     document.verdict = vec![line(fidelity), meaning.into()];
 
-    let own = by_partition
-        .iter()
-        .take(MOST_PARTITIONS)
-        .filter(|_| by_partition.len() > 1);
-    let own = own.map(|own| {
-        (
-            format!("partition {}", own.partition),
-            &own.wait,
-            own.verdict,
-        )
-    });
-
-    document.table(
-        table("Mean wait (min)", Some("Verdict")).with_rows(
-            [("all".into(), &fidelity.wait, fidelity.verdict)]
-                .into_iter()
-                .chain(own)
-                .map(|(name, wait, verdict)| row(name, wait, verdict)),
-        ),
-    );
+    let mut rows = vec![row("all".into(), &fidelity.wait, fidelity.verdict)];
+    if by_partition.len() > 1 {
+        for found in by_partition.iter().take(MOST_PARTITIONS) {
+            let name = format!("partition {}", found.partition);
+            rows.push(row(name, &found.wait, found.verdict));
+        }
+    }
+    document.table(table("Mean wait (min)", Some("Verdict")).with_rows(rows));
     document.chart(|| each_job(validation));
-    document.text(
-        "A wait runs until a job's first start. The error is the mean distance between a job's \
-         two waits. The rank correlation is 1 if the same jobs waited longest in both, and 0 if \
-         one says nothing of the other.",
-    );
+    document.text(LEGEND);
     if let Some(error) = &validation.two_week_error {
         document.text(format!(
             "Over {} periods of two weeks, the replayed mean wait is off by {} on average, \
@@ -202,9 +202,9 @@ pub fn document(
     document.is_synthetic = setup.is_synthetic;
     document.next = Some(match fidelity.verdict {
         Closeness::Close => "`ares tune` looks for a better priority, and `ares replay` compares \
-                             any that you name."
+            any policies that you name."
             .into(),
-        _ => "mend the first cause that you can, and validate again.".into(),
+        _ => "fix the first cause that you can, and validate again.".into(),
     });
     document.fold();
     document.heading("What was replayed");
@@ -221,17 +221,19 @@ pub fn document(
                 .trace
                 .moment(setup.workload().origin() + round_millis(period.from_s * SECOND as f64))
         };
-        let rows = over_time
-            .iter()
-            .map(|period| [moment(period)].into_iter().chain(figures(&period.wait)));
+        let rows = over_time.iter().map(|period| {
+            [moment(period)]
+                .into_iter()
+                .chain(agreement_cells(&period.wait))
+        });
         document.table(table("Jobs queued from", None).with_rows(rows));
     }
     document
 }
 
 fn each_job(validation: &Validation) -> Chart {
-    let caption = "Each point is a job. On the dashed line, the replay agrees with the record; \
-                   below it, the replay is too quick.";
+    let caption = "Each point is a job. On the dashed line, the replay agrees with the record. \
+        Below the line, the replay starts the job too early.";
     let longest = validation
         .waits
         .iter()
@@ -248,7 +250,7 @@ fn each_job(validation: &Validation) -> Chart {
         .map(|wait| (wait.recorded / length, wait.replayed / length));
     Chart::new(
         "waits",
-        "Each job's two waits",
+        "Each job's recorded and replayed wait",
         caption,
         Axis::linear(&format!("Recorded wait ({unit})")),
     )
@@ -273,7 +275,7 @@ fn partitions(Validation { by_partition, .. }: &Validation) -> Chart {
         (
             name.into(),
             colour,
-            shown().map(|own| of(&own.wait)).collect(),
+            shown().map(|found| of(&found.wait)).collect(),
         )
     });
     let caption = "The partitions with the most jobs come first.";
@@ -285,7 +287,7 @@ fn partitions(Validation { by_partition, .. }: &Validation) -> Chart {
     )
     .bars(
         "",
-        shown().map(|own| own.partition.clone()).collect(),
+        shown().map(|found| found.partition.clone()).collect(),
         series.into(),
     )
 }
@@ -301,8 +303,8 @@ fn periods(setup: &Setup, periods: &[OfPeriod]) -> Chart {
             Mark::Line(periods.iter().flat_map(ends).collect()),
         )
     };
-    let caption = "Jobs count in the period in which they joined the queue. A gap in one period \
-                   only points to an outage or a reservation.";
+    let caption = "Each job counts in the period in which it joined the queue. A gap between the \
+        lines in only one period suggests an outage or a reservation.";
     Chart::new(
         "periods",
         "Mean wait over time",

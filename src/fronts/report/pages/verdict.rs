@@ -1,4 +1,5 @@
-//! A comparison in plain words: the verdict, its reason, who pays, and what to do next.
+//! Puts a comparison into sentences: the verdict, the reason for it, which jobs wait longer, and
+//! what to do next. `studies::verdict` makes the decisions, and this module only words them.
 
 use super::filling;
 use super::words::{Words, named};
@@ -15,13 +16,13 @@ use crate::studies::verdict::{
 /// A policy with its verdict.
 pub type Judged<'r> = (&'r Run, &'r Judgement);
 
-/// The first policy that is replayed. A difference from the record is the mock's error, and
-/// nobody's gain.
+/// Returns the first policy that is simulated. The recorded schedule is never the baseline, because
+/// a difference from the record is the simulation's error and not a gain.
 pub fn baseline(runs: &[Run]) -> Option<&Run> {
     runs.iter().find(|run| run.admission.is_some())
 }
 
-/// The policies that are set against the baseline.
+/// Returns the policies that are compared with the baseline.
 pub fn candidates(runs: &[Run]) -> impl Iterator<Item = Judged<'_>> {
     runs.iter()
         .filter(|run| run.admission.is_some())
@@ -29,8 +30,9 @@ pub fn candidates(runs: &[Run]) -> impl Iterator<Item = Judged<'_>> {
         .filter_map(|run| Some((run, run.judgement.as_ref()?)))
 }
 
-/// By its verdict, and then by its mean delay.
-fn best(runs: &[Run]) -> Option<Judged<'_>> {
+/// Returns the best candidate. Candidates are ranked by their verdict, then by whether the advice
+/// is withheld, then by their rejected jobs, and then by their mean delay.
+pub fn best(runs: &[Run]) -> Option<Judged<'_>> {
     let mean_delay = |run: &Run| {
         run.metrics
             .delay_min
@@ -46,6 +48,7 @@ fn best(runs: &[Run]) -> Option<Judged<'_>> {
     })
 }
 
+/// Returns the sentences that open the report of a replay.
 pub fn sentences(runs: &[Run], words: Words) -> Vec<String> {
     let Some((first, delay)) = baseline(runs)
         .or(runs.first())
@@ -55,7 +58,7 @@ pub fn sentences(runs: &[Run], words: Words) -> Vec<String> {
     };
     let Some(best) = best(runs) else {
         let (jobs, mean, longest) = (
-            count(delay.jobs),
+            counted(delay.jobs, "job"),
             words.delay(delay.mean),
             words.delay(delay.max),
         );
@@ -69,13 +72,11 @@ pub fn sentences(runs: &[Run], words: Words) -> Vec<String> {
             "On the real cluster".into()
         };
         return vec![
-            format!(
-                "{under}, the {jobs} jobs waited {mean} on average, and {longest} at the longest."
-            ),
+            format!("{under}, the {jobs} waited {mean} on average, and {longest} at the longest."),
             match record {
                 Some(record) => format!(
-                    "On the real cluster they waited {} on average. That difference is the mock's \
-                     error.",
+                    "On the real cluster they waited {} on average. That difference is the \
+                     simulation's error.",
                     words.delay(record.mean)
                 ),
                 None => format!(
@@ -89,11 +90,11 @@ pub fn sentences(runs: &[Run], words: Words) -> Vec<String> {
         .filter(|(run, _)| !std::ptr::eq(*run, best.0))
         .map(|(run, judgement)| {
             let aside = filling::aside(run, words).unwrap_or_default();
-            format!(
-                "{} is {}{aside}",
-                named(&run.policy),
-                judgement.verdict.word()
-            )
+            let verdict = match judgement.verdict {
+                Verdict::Mixed => "mixed, with gains and losses",
+                verdict => verdict.word(),
+            };
+            format!("{} is {verdict}{aside}", named(&run.policy))
         })
         .collect();
     let mut sentences = vec![headline(
@@ -103,9 +104,8 @@ pub fn sentences(runs: &[Run], words: Words) -> Vec<String> {
         &first.policy,
     )];
     sentences.extend(grounds(first, best, words));
-    sentences.extend(
-        (!others.is_empty()).then(|| format!("Of the other policies, {}.", enumerated(&others))),
-    );
+    sentences
+        .extend((!others.is_empty()).then(|| format!("Other policies: {}.", others.join("; "))));
     sentences
 }
 
@@ -122,24 +122,31 @@ pub fn headline(verdict: Verdict, advice: Advice, policy: &str, baseline: &str) 
     format!("Verdict: {}. {advice}", verdict.word())
 }
 
-/// Why the advice is withheld, if it is.
+/// Says why the advice to adopt a policy is withheld, if it is.
 pub fn withheld(judgement: &Judgement) -> Option<String> {
     judgement.withheld.as_ref().map(Objection::sentence)
 }
 
-/// Where the intervals come from.
+/// Explains how the intervals were computed.
 pub fn basis(basis: Basis) -> String {
     match basis {
         Basis::Repeats { pairs } => {
-            format!("An interval spans {pairs} replays with times slightly off.")
+            format!(
+                "An interval is the range of a change over {} with slightly varied job times.",
+                counted(pairs, "replay")
+            )
         }
         Basis::Windows { windows } => {
-            format!("An interval covers 95%, by the differences in {windows} windows.")
+            format!(
+                "An interval is a 95% confidence interval for a change, from the differences in \
+                 {windows} windows of the trace."
+            )
         }
         Basis::Blocks {
             blocks, block_days, ..
         } => format!(
-            "An interval covers 99%, by a block bootstrap over {blocks} {}.",
+            "An interval is a 99% confidence interval for a change, from a block bootstrap over \
+             {blocks} {}.",
             block_name(block_days)
         ),
     }
@@ -153,7 +160,7 @@ fn block_name(days: i64) -> String {
     }
 }
 
-/// The reason for one policy's verdict, and who pays.
+/// Returns the sentences that support one policy's verdict, including which jobs wait longer.
 pub fn grounds(baseline: &Run, (run, judgement): Judged, words: Words) -> Vec<String> {
     [reason(baseline, run, words)]
         .into_iter()
@@ -164,8 +171,8 @@ pub fn grounds(baseline: &Run, (run, judgement): Judged, words: Words) -> Vec<St
         .collect()
 }
 
-/// A job's delay only begins when its dependency is met, so delays alone hide what a change does to
-/// a pipeline.
+/// Says how the duration of pipelines changes. A job's delay begins only when its dependency is
+/// met, so delays alone would hide that effect.
 pub fn pipelines(baseline: &Run, after: Option<Pipelines>, words: Words) -> Option<String> {
     let (before, after) = baseline
         .metrics
@@ -174,7 +181,8 @@ pub fn pipelines(baseline: &Run, after: Option<Pipelines>, words: Words) -> Opti
         .filter(|(before, after)| before != after)?;
     let spans = words.before_and_after(Unit::Minutes, before.mean_span_min, after.mean_span_min);
     Some(format!(
-        "A pipeline's mean time from first submission to last end goes from {spans}."
+        "The mean duration of a pipeline of dependent jobs, from its first submission to its last \
+         end, goes from {spans}."
     ))
 }
 
@@ -211,15 +219,15 @@ pub fn who_pays(judgement: &Judgement, words: Words) -> Option<String> {
     }
 }
 
-/// Why a run has its verdict, in one sentence.
+/// Explains why a run has its verdict.
 pub fn reason(baseline: &Run, run: &Run, words: Words) -> String {
     let Some(judgement) = run
         .judgement
         .as_ref()
         .filter(|_| !run.evidence.samples.is_empty() && !std::ptr::eq(baseline, run))
     else {
-        return "A replay is only judged against another replay, since a difference from the \
-                record is the mock's error."
+        return "A replay is judged only against another replay, because a difference from the \
+            record is the simulation's error."
             .into();
     };
     let is_same = run.schedule.jobs == baseline.schedule.jobs;
@@ -231,12 +239,13 @@ pub fn reason(baseline: &Run, run: &Run, words: Words) -> String {
     )
 }
 
-/// The same for any subject. `is_same` if the two schedules are.
+/// Like `reason`, but `policy` can be any subject for the sentence. `is_same` says whether the two
+/// schedules are identical.
 pub fn reason_for(policy: &str, judgement: &Judgement, is_same: bool, words: Words) -> String {
     let mut reason = gains_and_losses(policy, judgement, is_same, words);
     if let Some(&metric) = judgement.unearned.first() {
         reason += &format!(
-            " The gain in {} does not count, since it is lost once the jobs that were already \
+            " The gain in {} does not count, because it disappears once the jobs that were already \
              waiting are included.",
             METRICS[metric].name
         );
@@ -266,20 +275,21 @@ fn gains_and_losses(policy: &str, judgement: &Judgement, is_same: bool, words: W
             windows: ..FEWEST_PAIRS,
         } => {
             return format!(
-                "With fewer than {FEWEST_PAIRS} windows, no change can be told from chance."
+                "With fewer than {FEWEST_PAIRS} windows, no change can be distinguished from \
+                 chance."
             );
         }
-        Basis::Repeats { .. } => "not in every repeat",
+        Basis::Repeats { .. } => "not in every replay with slightly varied job times",
         _ => "that could be chance",
     };
-    let told = |(at, change): (usize, Change)| {
+    let describe = |(at, change): (usize, Change)| {
         let size = match change.share() {
             share if share.is_infinite() => String::new(),
             share if share >= 1.0 => format!(" {:.1}-fold", share + 1.0),
             share if share < -0.995 => String::new(),
             share => format!(" by {:.0}%", share.abs() * 100.0),
         };
-        // The scorecard has the values of the others.
+        // The sentence gives the values of a metric that the scorecard does not always show.
         let is_elsewhere = METRICS[at].role != Role::Scorecard;
         let values = (is_elsewhere || size.is_empty()).then(|| {
             format!(
@@ -292,16 +302,17 @@ fn gains_and_losses(policy: &str, judgement: &Judgement, is_same: bool, words: W
     let gains: Vec<String> = judgement
         .main_changes(Direction::Better)
         .take(MOST_NAMED - 1)
-        .map(told)
+        .map(describe)
         .collect();
     let mut losses: Vec<(usize, Change)> = judgement.main_changes(Direction::Worse).collect();
-    // The weightiest leads, and the largest must not be among those that go unnamed.
+    // The most important loss stays first. The others are sorted by size, so that the largest is
+    // named even if the list is cut.
     if let Some(others) = losses.get_mut(1..) {
         others.sort_by(|a, b| b.1.share().total_cmp(&a.1.share()));
     }
-    let mut losses: Vec<String> = losses.into_iter().map(told).collect();
+    let mut losses: Vec<String> = losses.into_iter().map(describe).collect();
     if losses.len() > MOST_NAMED + 1 {
-        let more = format!("{} more figures", losses.len() - MOST_NAMED);
+        let more = format!("{} more metrics", losses.len() - MOST_NAMED);
         losses.splice(MOST_NAMED.., [more]);
     }
     losses.extend((judgement.more_rejected > 0).then(|| {
@@ -310,38 +321,36 @@ fn gains_and_losses(policy: &str, judgement: &Judgement, is_same: bool, words: W
             count(judgement.more_rejected)
         )
     }));
-    let [mut gains, losses] = [gains, losses].map(|figures| enumerated(&figures));
+    let [mut gains, losses] = [gains, losses].map(|phrases| enumerated(&phrases));
     if judgement.more_rejected > 0 {
         gains += " (of the jobs that still start)";
     }
     match judgement.verdict {
         Verdict::Better => {
-            let doubt = judgement
+            let caveat = judgement
                 .doubt()
-                .map(|rise| format!(" It raises {}, though {hedge}.", told(rise)));
+                .map(|rise| format!(" It raises {}, though {hedge}.", describe(rise)));
             format!(
-                "{policy} lowers {gains}, and no main figure is clearly worse.{}",
-                doubt.unwrap_or_default()
+                "{policy} lowers {gains}, and no main metric is clearly worse.{}",
+                caveat.unwrap_or_default()
             )
         }
         Verdict::Mixed => format!("{policy} lowers {gains}, but raises {losses}."),
         Verdict::Worse => {
-            format!("{policy} raises {losses}, and no main figure is clearly better.")
+            format!("{policy} raises {losses}, and no main metric is clearly better.")
         }
         Verdict::Inconclusive if is_same => {
-            format!("{policy} gives the very same schedule.")
+            format!("{policy} gives exactly the same schedule.")
         }
         Verdict::Inconclusive if !gains.is_empty() => format!("{policy} lowers {gains}."),
         Verdict::Inconclusive if !judgement.basis.is_enough() => {
             format!(
-                "With fewer than {} repeats, no change can be told from chance.",
+                "With fewer than {} repeats, no change can be distinguished from chance.",
                 FEWEST_PAIRS - 1
             )
         }
         Verdict::Inconclusive => {
-            format!(
-                "{policy} changes no main figure by enough to matter and to be told from chance."
-            )
+            format!("{policy} changes no main metric by enough to matter and to rule out chance.")
         }
     }
 }
@@ -358,11 +367,12 @@ pub fn add_reasons(json: &mut serde_json::Value, runs: &[Run], vocabulary: Vocab
     }
 }
 
+/// Suggests what to do after a replay, as a sentence that follows "Next:".
 pub fn next_step(runs: &[Run]) -> Option<String> {
     let first = baseline(runs)?;
     let Some((run, judgement)) = best(runs) else {
         return Some(format!(
-            "set another policy against this one, as with --policy {} --policy sjf.",
+            "compare another policy with this one, for example with --policy {} --policy sjf.",
             shlex::try_quote(first.policy.trim_end_matches(Policy::ORACLE)).ok()?
         ));
     };
@@ -374,9 +384,9 @@ pub fn next_step(runs: &[Run]) -> Option<String> {
         .any(|(metric, _)| metric == MEAN_DELAY);
     Some(match judgement.verdict {
         Verdict::Better if judgement.withheld.is_some() => return None,
-        Verdict::Better => "check that it holds on other jobs too, with --from and --until.".into(),
+        Verdict::Better => "check the gain on other jobs too, with --from and --until.".into(),
         Verdict::Inconclusive if judgement.basis.is_enough() => {
-            "try a policy that differs more, or a longer window.".into()
+            "try a policy that differs more, or a longer part of the trace.".into()
         }
         Verdict::Inconclusive => "leave out --repeats to get a verdict.".into(),
         _ if is_tail_worse && mean_gains && !run.has_guard => {
@@ -386,13 +396,14 @@ pub fn next_step(runs: &[Run]) -> Option<String> {
                 0,
                 if half > HOUR { HOUR } else { MINUTE },
             ));
-            let own = run.policy.trim_end_matches(Policy::ORACLE);
+            let name = run.policy.trim_end_matches(Policy::ORACLE);
             let policy = format!(
-                "{own}{}guard={guard}",
-                if own.contains('=') { ',' } else { ':' }
+                "{name}{}guard={guard}",
+                if name.contains('=') { ',' } else { ':' }
             );
             format!(
-                "try the policy {}, under which a job that has waited that long goes first.",
+                "try the policy {}, whose guard moves a job to the front once it has waited that \
+                 long.",
                 named(&policy)
             )
         }

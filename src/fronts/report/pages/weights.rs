@@ -1,15 +1,16 @@
-//! Settings that are proposed for Slurm, and whether to use them.
+//! Builds the report of `ares tune --learner weights`: the changes to `slurm.conf` that are
+//! proposed, and whether to use them.
 
 use super::words::{Words, named};
 use super::{replay, scorecard, tune, validate};
-use crate::fronts::report::numbers::{count, percent};
+use crate::fronts::report::numbers::{counted, percent};
 use crate::fronts::report::{Cell, Document, Table, Tone};
 use crate::studies::replay::Setup;
 use crate::studies::tune::{AccountUse, Proposal};
 
 const MOST_ACCOUNTS: usize = 12;
 
-/// `name` is that of the new file.
+/// Builds the document. `name` is the name of the new configuration file.
 pub fn document(setup: &Setup, proposal: &Proposal, name: &str, has_page: bool) -> Document {
     let mut document = Document::new(
         format!("Settings tuned on {}", replay::name(setup)),
@@ -26,9 +27,9 @@ pub fn document(setup: &Setup, proposal: &Proposal, name: &str, has_page: bool) 
     tune::add_verdict(&mut document, setup, assessment, name);
     if proposal.changes.is_empty() {
         let found = format!(
-            "None of the {} changes tried gains enough while it honours the shares, so {name} is \
-             a plain copy.",
-            count(tried)
+            "The search tried {}, and found none that gains enough while honouring the accounts' \
+             shares, so {name} is an unchanged copy.",
+            counted(tried, "change")
         );
         document.verdict.splice(
             1..,
@@ -49,14 +50,14 @@ pub fn document(setup: &Setup, proposal: &Proposal, name: &str, has_page: bool) 
     }
     add_accounts(&mut document, &proposal.accounts);
     document.fold();
-    document.heading("All figures");
-    document.table(scorecard::all_figures(pair, words));
+    document.heading("All metrics");
+    document.table(scorecard::all_metrics(pair, words));
     document.heading("Window by window");
     document.table(tune::windows(assessment, &named(&pair[0].policy), words));
     document.heading("The search");
     document.text(format!(
-        "{} changes were tried. The whole window: {}",
-        count(tried),
+        "The search tried {}. The whole window has {}",
+        counted(tried, "change"),
         replay::settings(setup, &pair[..1])
     ));
     tune::add_search(&mut document, &proposal.steps);
@@ -67,7 +68,7 @@ fn add_accounts(document: &mut Document, accounts: &[AccountUse]) {
     let shown = accounts
         .iter()
         .enumerate()
-        .filter(|(at, own)| *at < MOST_ACCOUNTS || !own.is_honoured);
+        .filter(|(at, usage)| *at < MOST_ACCOUNTS || !usage.is_honoured);
     let rows = shown.map(
         |(
             _,
@@ -89,14 +90,20 @@ fn add_accounts(document: &mut Document, accounts: &[AccountUse]) {
     );
     document.table(
         Table::new([
-            "Account", "Share", "Due now", "Use now", "Due then", "Use then",
+            "Account",
+            "Share",
+            "Due before",
+            "Use before",
+            "Due after",
+            "Use after",
         ])
         .with_rows(rows),
     );
     if !accounts.is_empty() {
         document.text(
-            "Use is an account's part of all that runs while jobs wait. It is due its share of \
-             that, with what the others do not ask for, and at most what it asks for itself.",
+            "Use is an account's part of all resources in use while jobs wait. Due is the part \
+             that it is entitled to: its share, plus what other accounts do not request, but no \
+             more than it requests itself. The columns show both before and after the change.",
         );
     }
 }

@@ -1,18 +1,20 @@
-//! How one comparison names things, and the one unit in which it gives every delay.
+//! Chooses the words and units of a comparison. `Words` holds the trace's terms for tokens and AUs,
+//! and the single unit of time in which all delays are shown.
 
 use crate::core::replay::breakdown::{Kind, WITH_SLA};
 use crate::core::workload::site::Need;
 use crate::core::workload::time::{HOUR, MINUTE, SECOND, fitting_unit, minutes, round_millis};
+use crate::fronts::report::Document;
 use crate::fronts::report::numbers::figure;
 use crate::studies::replay::{Run, Vocabulary};
 use crate::studies::verdict::metrics::{METRICS, Unit};
 
-/// A policy's name in a sentence.
+/// Puts a name in quotes, for use in a sentence.
 pub fn named(policy: &str) -> String {
     format!("\"{policy}\"")
 }
 
-/// The words that follow "jobs that need". There are none if the jobs can use any node.
+/// Returns the words that follow "jobs that need", or `None` if the jobs can use any node.
 pub fn needing(need: &Need) -> Option<String> {
     Some(match need {
         Need::Nothing => return None,
@@ -44,7 +46,7 @@ pub struct Words {
 }
 
 impl Words {
-    /// The unit suits the first run's mean delay. Short waits beside long ones stay in minutes.
+    /// Chooses a unit of time that suits the first run's mean delay.
     pub fn new(vocabulary: Vocabulary, runs: &[Run]) -> Self {
         let delay = runs.first().and_then(|run| run.metrics.delay_min);
         Self::for_delays(
@@ -53,7 +55,8 @@ impl Words {
         )
     }
 
-    /// From a mean and a longest delay in minutes.
+    /// Chooses the unit from a mean and a longest delay, both in minutes. Seconds are used only if
+    /// the longest delay is short too.
     pub fn for_delays(Vocabulary { token, au }: Vocabulary, delays: [f64; 2]) -> Self {
         let [mean, longest] = delays.map(|time| round_millis(time * MINUTE as f64));
         let (length, name, _) = fitting_unit(match mean {
@@ -87,7 +90,7 @@ impl Words {
             }
     }
 
-    /// A value in that unit, without its name.
+    /// Formats a value in the display unit, without the unit's name.
     pub fn value(&self, unit: Unit, value: impl Into<Option<f64>>) -> String {
         figure(value.into().map(|value| self.scaled(unit, value)))
     }
@@ -96,7 +99,7 @@ impl Words {
         format!("{} {}", self.value(Unit::Minutes, minutes), self.time.0)
     }
 
-    /// As in "14.5 to 10.2 min".
+    /// Formats a change, as in "14.5 to 10.2 min".
     pub fn before_and_after(&self, unit: Unit, before: f64, after: f64) -> String {
         format!(
             "{} to {} {}",
@@ -108,21 +111,21 @@ impl Words {
         .into()
     }
 
-    /// A figure's name in a table.
-    pub fn label(&self, figure: usize) -> String {
-        let name = match METRICS[figure].key {
+    /// Returns a metric's label for a table, with its unit. `metric` is an index into `METRICS`.
+    pub fn label(&self, metric: usize) -> String {
+        let name = match METRICS[metric].key {
             "important_delay" => "Important jobs' mean delay".into(),
-            "important_held" => "Important jobs held while busy".into(),
-            "idle_while_queued" => "Idle while jobs wait".into(),
-            _ => capitalised(METRICS[figure].name.trim_start_matches("the ")),
+            "important_held" => "Important jobs' delay at 90%+ use".into(),
+            "idle_while_queued" => "Idle capacity while jobs wait".into(),
+            _ => capitalised(METRICS[metric].name.trim_start_matches("the ")),
         };
-        match self.unit(METRICS[figure].unit) {
+        match self.unit(METRICS[metric].unit) {
             unit if unit.is_empty() => name,
             unit => format!("{name} ({unit})"),
         }
     }
 
-    /// The word for a kind of group.
+    /// Returns the word for a way of grouping jobs.
     pub fn kind(&self, kind: Kind) -> &'static str {
         match kind {
             Kind::Sla => "SLA",
@@ -135,7 +138,7 @@ impl Words {
         }
     }
 
-    /// A group's name among those of its kind.
+    /// Returns a group's name for a table in which all groups are of the same kind.
     pub fn group(&self, kind: Kind, group: &str) -> String {
         match kind {
             Kind::Importance => group.trim_start_matches("X=").into(),
@@ -145,7 +148,7 @@ impl Words {
         }
     }
 
-    /// A group as the subject of a sentence.
+    /// Describes a group's jobs as the subject of a sentence.
     pub fn jobs_of(&self, kind: Kind, group: &str) -> String {
         match (kind, self.group(kind, group)) {
             (Kind::Sla, _) => format!(
@@ -160,9 +163,36 @@ impl Words {
             (Kind::RunTime, time) => format!("jobs that run for {time}"),
             _ if group.is_empty() => format!("jobs with no {}", self.kind(kind)),
             (Kind::Partition, name) => format!("jobs in the partition {}", named(&name)),
+            (Kind::Au, name) if self.au == "AU" => {
+                format!("jobs from the team (AU) {}", named(&name))
+            }
             (Kind::Au | Kind::User, name) => {
                 format!("jobs from the {} {}", self.kind(kind), named(&name))
             }
         }
+    }
+}
+
+/// Adds a legend for those of the job fields in `shown` whose names do not explain themselves.
+pub fn add_field_legend<'n>(document: &mut Document, shown: impl IntoIterator<Item = &'n str>) {
+    const MEANINGS: [(&str, &str); 9] = [
+        ("x", "the job's declared importance (0 is the highest)"),
+        ("y", "a tie-break for x"),
+        ("tokens", "its size in units of capacity, such as CPUs"),
+        ("au", "its team"),
+        ("quota", "the quota of its team (AU)"),
+        ("full", "its team's quota is used up"),
+        ("sla", "it has a promised finish time"),
+        ("may_yield_others", "it may pause other jobs"),
+        ("may_be_yielded", "it may be paused"),
+    ];
+    let shown: Vec<&str> = shown.into_iter().collect();
+    let entries: Vec<String> = MEANINGS
+        .into_iter()
+        .filter(|(name, _)| shown.contains(name))
+        .map(|(name, meaning)| format!("{name} = {meaning}"))
+        .collect();
+    if !entries.is_empty() {
+        document.text(format!("Job fields: {}.", entries.join("; ")));
     }
 }

@@ -1,4 +1,5 @@
-//! What holds a site's jobs back.
+//! Shows why a site's jobs wait: which groups wait most, what they lack, and which users request
+//! far more time than they need.
 
 use super::super::scorecard::interval;
 use super::super::words::{Words, named, needing};
@@ -11,8 +12,8 @@ use crate::studies::whatif::{Advice, Bottleneck, Diagnosis, Group, Hold, OverReq
 
 const MOST_ROWS: usize = 6;
 
-/// The header of a reason's column, and the words that follow "they wait". On a cluster of pools,
-/// what the diagnosis calls CPUs are its tokens.
+/// Returns the header of a reason's column, and the words that follow "they wait". On a cluster of
+/// pools, the diagnosis counts tokens as CPUs, so the trace's word for a token is used instead.
 fn names(hold: Hold, words: Words) -> (&'static str, &'static str) {
     match hold {
         Hold::Cpus if words.token == "node" => ("Nodes", "for free nodes"),
@@ -28,10 +29,10 @@ fn names(hold: Hold, words: Words) -> (&'static str, &'static str) {
     }
 }
 
-/// One sentence for each of the groups that wait most.
+/// Returns one sentence for each of the groups that wait most.
 pub fn groups(diagnosis: &Diagnosis, words: Words) -> String {
     match (&diagnosis.waiting[..], &diagnosis.groups[..]) {
-        ([], _) => "No job waits in the simulation, so there is nothing to remedy.".into(),
+        ([], _) => "No job waits in the simulation, so there is nothing to improve.".into(),
         (_, []) => {
             "The waiting is spread over many kinds of job, and none of them stands out.".into()
         }
@@ -78,7 +79,7 @@ pub fn add(document: &mut Document, advice: &Advice, words: Words) {
             percent(held.job_min / found.total_min()),
         ]
     });
-    document.table(Table::new(["Limit", "Waiting time"]).with_rows(limits));
+    document.table(Table::new(["Limit", "Share of waiting"]).with_rows(limits));
     if advice.honest_users.iter().any(Option::is_some) {
         add_over_requesters(
             document,
@@ -126,7 +127,7 @@ fn reasons(found: &Diagnosis, words: Words) -> Table {
             .map(|hold| percent(Some(share(name, hold)).filter(|&share| share > 0.0)));
         Vec::from_iter([title.to_owned()].into_iter().chain(cells))
     };
-    let headers = ["Waiting time, by what a job lacks"]
+    let headers = ["Share of waiting, by what a job lacks"]
         .into_iter()
         .chain(holds.iter().map(|&hold| names(hold, words).0))
         .chain(["All"]);
@@ -161,9 +162,9 @@ fn add_over_requesters(
     };
     let others = format!("Others' delay ({})", words.unit(Unit::Minutes));
     let headers = [
-        "Asks for most time",
+        "User who over-requests time",
         "Jobs",
-        "Uses",
+        "Limit used",
         &format!("Spare {}-hours", words.token),
         &others,
         "Interval",
@@ -171,8 +172,9 @@ fn add_over_requesters(
     document.table(Table::new(headers).with_rows(users.iter().zip(effects).map(row)));
     if !users.is_empty() {
         document.text(
-            "Uses is the median share of a time limit. Others' delay is the mean of all other \
-             users, had this one set honest limits: a fifth more than each job ran.",
+            "Limit used is the median share of its time limit that a job uses. Others' delay is \
+             the mean delay of all other users if this user had set accurate limits, a fifth more \
+             than each job's run time.",
         );
     }
 }

@@ -1,5 +1,5 @@
-//! The first screen of the page, for a reader who knows neither Ares nor Slurm: the options with
-//! their costs and effects, and how far the simulation can be trusted.
+//! Builds the first screen of the HTML report, for a reader who knows neither Ares nor Slurm. It
+//! shows the options with their costs and effects, and says how far the simulation can be trusted.
 
 use super::super::words::{Words, capitalised};
 use super::options::nodes_in_words;
@@ -14,8 +14,7 @@ use crate::studies::verdict::metrics::{LONGEST_DELAY, MEAN_DELAY, Unit};
 use crate::studies::whatif::{Advice, Answer, Cost, Judged, Point, Purchase};
 
 pub fn trust(fidelity: Option<&Fidelity>, words: Words) -> String {
-    let source = "The causes and the effects come from running the same jobs in a simulation of the \
-         cluster.";
+    let source = "These causes and effects come from a simulation of the same jobs.";
     let Some(Fidelity { verdict, wait, .. }) = fidelity else {
         return format!(
             "{source} The log does not say when jobs really started, so the simulation \
@@ -23,7 +22,7 @@ pub fn trust(fidelity: Option<&Fidelity>, words: Words) -> String {
         );
     };
     let waits = format!(
-        "a mean wait of {}, against a real {}",
+        "a mean wait of {}, compared with a real {}",
         words.delay(wait.replayed_mean_min),
         words.delay(wait.recorded_mean_min)
     );
@@ -34,8 +33,8 @@ pub fn trust(fidelity: Option<&Fidelity>, words: Words) -> String {
                  trust only the direction of a large change."
         ),
         Closeness::Far => format!(
-            "{source} It is far from the real waits of jobs, with {waits}, so do not act \
-                 on these figures. `ares validate` says why."
+            "{source} It is far from the real waits of jobs, with {waits}, so do not act on these \
+             results. `ares validate` says why."
         ),
     }
 }
@@ -46,7 +45,8 @@ struct Choice<'c> {
     trial: &'c Judged,
 }
 
-/// The best remedy of each cost. A purchase takes the place of the remedies that have no price.
+/// Returns the best remedy for each kind of cost. If the user gave prices, the advised purchase
+/// replaces the remedy that costs an unknown amount of money.
 fn choices(advice: &Advice) -> Vec<Choice<'_>> {
     let costs = [
         (Cost::Nothing, "nothing"),
@@ -114,8 +114,8 @@ pub fn add(document: &mut Document, setup: &Setup, answer: &Answer, advice: &Adv
 }
 
 fn row(choice: &Choice, number: usize, is_far: bool, words: Words) -> [Cell; 5] {
-    let [mean, longest] = [MEAN_DELAY, LONGEST_DELAY].map(|figure| {
-        choice.trial.judgement.changes[figure].map_or_else(Cell::default, |change| {
+    let [mean, longest] = [MEAN_DELAY, LONGEST_DELAY].map(|metric| {
+        choice.trial.judgement.changes[metric].map_or_else(Cell::default, |change| {
             compared(words.delay(change.value), Some(change.share()), None)
         })
     });

@@ -1,4 +1,9 @@
-//! What each change would do to a site, and what holds its jobs back.
+//! Builds the report of `ares whatif`: what each change would do to a site, and what holds its jobs
+//! back.
+//!
+//! `trials` compares changes with the unchanged site. If the user names no change, `record` also
+//! shows the past use and waiting, `causes` says why jobs wait, `options` lists remedies and
+//! purchases, and `front` makes the first screen of the HTML report.
 
 mod causes;
 mod front;
@@ -7,7 +12,7 @@ mod record;
 mod trials;
 
 pub use self::trials::reason;
-use self::trials::{add_details, figures, grounds, ranking};
+use self::trials::{add_details, grounds, metrics_table, ranking};
 use super::words::Words;
 use super::{replay, validate, verdict};
 use crate::fronts::report::Document;
@@ -31,29 +36,30 @@ pub fn document(setup: &Setup, answer: &Answer, has_page: bool) -> Document {
             document.title = format!("Why jobs wait on {name}, and what would help");
             add_advice(&mut document, setup, answer, advice, words);
         }
-        None => add_own_trials(&mut document, answer, words),
+        None => add_user_trials(&mut document, answer, words),
     }
     document.fold();
     add_details(&mut document, answer, words);
     document.text(format!(
-        "The site as it is: {}",
+        "The unchanged site has {}",
         replay::settings(setup, std::slice::from_ref(&answer.baseline))
     ));
     document
 }
 
-fn add_own_trials(document: &mut Document, answer: &Answer, words: Words) {
+/// Adds the results of the changes that the user named.
+fn add_user_trials(document: &mut Document, answer: &Answer, words: Words) {
     if let [trial] = &answer.trials[..] {
         document.verdict = vec![format!("Verdict: {}.", trial.judgement.verdict.word())];
         document
             .verdict
             .extend(grounds(&answer.baseline, trial, words));
-        document.table(figures(trial, words, |figure| {
-            METRICS[figure].role == Role::Scorecard || trial.judgement.is_decided_by(figure)
+        document.table(metrics_table(trial, words, |metric| {
+            METRICS[metric].role == Role::Scorecard || trial.judgement.is_decided_by(metric)
         }));
     } else {
         document.verdict = vec![format!(
-            "These {} trials are each set against the site as it is.",
+            "Each of these {} changes is compared with the site as it is.",
             answer.trials.len()
         )];
         document.table(ranking(answer, words));
@@ -67,19 +73,22 @@ fn add_own_trials(document: &mut Document, answer: &Answer, words: Words) {
     document
         .verdict
         .extend(answer.fidelity.as_ref().map(validate::caution));
-    add_basis(document, answer);
+    add_legend(document, answer);
     document.chart(|| trials::chart(&answer.trials));
 }
 
-fn add_basis(document: &mut Document, answer: &Answer) {
+fn add_legend(document: &mut Document, answer: &Answer) {
+    let mut legend = String::from("Delay is time spent waiting.");
     if let Some(trial) = answer.all_trials().find(|trial| !trial.is_only_screened()) {
-        document.text(
-            verdict::basis(trial.judgement.basis)
-                + " Only a clear change is called better or worse.",
-        );
+        legend += " ";
+        legend += &verdict::basis(trial.judgement.basis);
+        legend += " Only a clear change is called better or worse, and mixed means some of each.";
     }
+    document.text(legend);
 }
 
+/// Adds the diagnosis and the remedies. The tables behind the diagnosis go into the details, so
+/// that the summary fits on a screen.
 fn add_advice(
     document: &mut Document,
     setup: &Setup,
@@ -97,22 +106,24 @@ fn add_advice(
         .push(front::trust(answer.fidelity.as_ref(), words));
     document.on_front(|front| front::add(front, setup, answer, advice, words));
 
+    if answer.all_trials().next().is_some() {
+        document.heading("What would help");
+        document.table(ranking(answer, words));
+        add_legend(document, answer);
+        options::add(document, advice, words);
+        document.next = Some(match advice.purchase {
+            Some(_) => "try any other change with --try.".into(),
+            None => "try a change of your own with --try, or find what to buy with --price and \
+                --budget."
+                .into(),
+        });
+    }
+
+    document.fold();
     document.heading("Use and waiting");
     record::add(document, setup, &advice.overview, words);
     if !advice.diagnosis.waiting.is_empty() {
         document.heading("What the waiting jobs lack in the simulation");
         causes::add(document, advice, words);
-    }
-    if answer.all_trials().next().is_some() {
-        document.heading("What would help");
-        document.table(ranking(answer, words));
-        add_basis(document, answer);
-        options::add(document, advice, words);
-        document.next = Some(match advice.purchase {
-            Some(_) => "try any other change with --try.".into(),
-            None => "try a change of your own with --try, or find what to buy with --price and \
-                 --budget."
-                .into(),
-        });
     }
 }

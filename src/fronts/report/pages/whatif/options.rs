@@ -1,5 +1,5 @@
-//! What can be done about a site's waiting: the best remedies, the lines that apply them, and what
-//! to buy.
+//! Describes what can be done about a site's waiting: the best remedies, the configuration lines
+//! that apply them, and what to buy.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ use crate::studies::verdict::metrics::{METRICS, Unit};
 use crate::studies::verdict::{Direction, Verdict};
 use crate::studies::whatif::{Advice, Cost, Judged, Point, Purchase, Tried};
 
-/// What the trial does, as the end of a sentence that follows "would".
+/// Describes the trial's effect, in words that follow "would".
 fn effect(trial: &Judged, words: Words) -> String {
     let waits = trial
         .mean_delay()
@@ -19,9 +19,9 @@ fn effect(trial: &Judged, words: Words) -> String {
     let loss = trial.judgement.main_changes(Direction::Worse).next();
     let caveat = match (trial.clearly_helps(), loss) {
         (false, _) => ", though that could be chance".into(),
-        (true, Some((figure, _))) => format!(
+        (true, Some((metric, _))) => format!(
             ", but raise {}",
-            METRICS[figure].name.replace("delay", "wait")
+            METRICS[metric].name.replace("delay", "wait")
         ),
         (true, None) => String::new(),
     };
@@ -31,7 +31,7 @@ fn effect(trial: &Judged, words: Words) -> String {
     )
 }
 
-/// As in `2 nodes of the kind "gpu"`.
+/// Describes nodes to buy, as in `2 nodes of the kind "gpu"`.
 pub fn nodes_in_words(nodes: &BTreeMap<String, usize>) -> String {
     let each = nodes
         .iter()
@@ -39,7 +39,7 @@ pub fn nodes_in_words(nodes: &BTreeMap<String, usize>) -> String {
     enumerated(&Vec::from_iter(each))
 }
 
-/// The best that can be had for nothing, and the best that money can buy.
+/// Describes the best free change, the best purchase, and the best change of habits.
 pub fn sentences(advice: &Advice, words: Words) -> Vec<String> {
     let has_verdicts = advice
         .remedies
@@ -115,13 +115,16 @@ fn purchase_sentences(
 }
 
 pub fn add(document: &mut Document, advice: &Advice, words: Words) {
-    if advice
-        .remedies
-        .iter()
-        .any(|tried| tried.trial.is_only_screened())
-    {
-        document
-            .text("A remedy that was replayed once has no verdict. Pass it to --try to get one.");
+    let trials = || advice.remedies.iter().map(|tried| &tried.trial);
+    let mut notes: Vec<&str> = Vec::new();
+    if trials().any(|trial| trial.text.contains("limits=honest")) {
+        notes.push("limits=honest sets each time limit to a fifth more than the job's run time.");
+    }
+    if trials().any(|trial| trial.is_only_screened()) {
+        notes.push("A change that was replayed once has no verdict; pass it to --try to get one.");
+    }
+    if !notes.is_empty() {
+        document.text(notes.join(" "));
     }
     if let Some((purchase, _)) = &advice.purchase {
         document.table(curve(purchase, words));
@@ -150,8 +153,8 @@ pub fn add(document: &mut Document, advice: &Advice, words: Words) {
                 conf_lines,
             ),
             (
-                "# As an administrator of Slurm. Make a change by scontrol in slurm.conf \
-                     too, so that it lasts.",
+                "# Run as a Slurm administrator. Repeat any scontrol change in slurm.conf, so that \
+                 it lasts.",
                 &remedy.commands,
             ),
         ];

@@ -1,21 +1,21 @@
-//! What a site's record shows: use and waiting over time, and by partition, account and kind of
-//! node.
+//! Shows what a site's record says about use and waiting: over time, and by partition, account and
+//! kind of node.
 
 use super::super::replay_charts::time_axis;
 use super::super::words::Words;
 use crate::core::stats::mean;
 use crate::core::workload::time::Millis;
 use crate::fronts::report::chart::{Axis, BLUE, Chart, GREY, Mark, Series};
-use crate::fronts::report::numbers::{count, figure, percent, whole_percent};
+use crate::fronts::report::numbers::{count, counted, figure, percent, whole_percent};
 use crate::fronts::report::{Document, Table};
 use crate::studies::replay::Setup;
 use crate::studies::verdict::metrics::Unit;
 use crate::studies::whatif::{Overview, Row};
 
 const MOST_ROWS: usize = 5;
-/// The table of time has this many rows.
+/// The number of rows in the table of use over time.
 const PERIODS: usize = 4;
-/// A smaller share of a resource that goes to waste is not mentioned.
+/// Waste is mentioned only if it is at least this share of a resource.
 const NOTABLE: f64 = 0.02;
 
 pub fn headline(overview: &Overview, words: Words) -> String {
@@ -28,13 +28,13 @@ pub fn headline(overview: &Overview, words: Words) -> String {
         ),
     };
     format!(
-        "{} {} jobs {waits}, while {} of the {}s were in use.",
+        "{} {} {waits}, while {} of the {}s were in use.",
         if overview.is_recorded {
             "The"
         } else {
             "In a simulation, the"
         },
-        count(overview.jobs),
+        counted(overview.jobs, "job"),
         whole_percent(overview.share_of_cpus_used),
         words.token
     )
@@ -59,9 +59,11 @@ pub fn add(document: &mut Document, setup: &Setup, overview: &Overview, words: W
     .into_iter()
     .any(|rows| rows > MOST_ROWS);
     let notes = [
-        is_cut.then_some("Each table lists those that wait most; --json has all."),
+        is_cut.then_some(
+            "Each table lists only the rows with the most waiting; --json has all of them.",
+        ),
         (overview.is_recorded && !overview.nodes.is_recorded).then_some(
-            "The record does not say where jobs ran, so the figures of nodes come from the \
+            "The record does not say where jobs ran, so the values for nodes come from the \
              simulation.",
         ),
     ];
@@ -148,7 +150,7 @@ fn node_kinds(overview: &Overview, words: Words) -> Table {
     }))
 }
 
-/// One sentence for each way in which capacity is stranded, or is requested and not used.
+/// Returns one sentence for each way in which capacity is stranded, or is reserved and not used.
 fn waste(overview: &Overview) -> impl Iterator<Item = String> {
     let shares = [
         (
@@ -162,8 +164,8 @@ fn waste(overview: &Overview) -> impl Iterator<Item = String> {
         ),
         (
             overview.share_of_cpus_unasked,
-            "of the CPU time that jobs hold was not asked for, and comes with whole nodes \
-                 or cores.",
+            "of the CPU time allocated to jobs was not requested, and results from allocating \
+             whole nodes or cores.",
         ),
     ];
     let notable = shares.into_iter().filter(|&(share, _)| share >= NOTABLE);

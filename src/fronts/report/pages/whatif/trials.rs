@@ -1,4 +1,5 @@
-//! Trials beside the site as it is: their figures and their verdicts.
+//! Compares each trial (a change to the site) with the site as it is, in sentences, tables and a
+//! chart.
 
 use super::super::scorecard::{cell, interval};
 use super::super::verdict;
@@ -16,7 +17,9 @@ const AS_IT_IS: &str = "as it is";
 pub fn reason(trial: &Judged, words: Words) -> String {
     let name = named(&trial.text);
     if trial.is_only_screened() && !trial.is_same_schedule {
-        return format!("{name} was replayed only once, so its effect cannot be told from chance.");
+        return format!(
+            "{name} was replayed only once, so its effect cannot be distinguished from chance."
+        );
     }
     verdict::reason_for(&name, &trial.judgement, trial.is_same_schedule, words)
 }
@@ -53,7 +56,7 @@ pub fn ranking(answer: &Answer, words: Words) -> Table {
         title.into(),
         words.label(MEAN_DELAY),
         "Interval".into(),
-        "Longest".into(),
+        "Longest delay".into(),
         "Verdict".into(),
     ]);
     if let Some(delay) = answer.baseline.metrics.delay_min {
@@ -62,7 +65,7 @@ pub fn ranking(answer: &Answer, words: Words) -> Table {
     }
     table.with_rows(answer.all_trials().map(|trial| {
         let [mean, longest] = [MEAN_DELAY, LONGEST_DELAY]
-            .map(|figure| changed(trial.judgement.changes[figure], Unit::Minutes, words));
+            .map(|metric| changed(trial.judgement.changes[metric], Unit::Minutes, words));
         let spread = interval(trial.mean_delay().filter(|_| !trial.is_only_screened()));
         [
             trial.text.as_str().into(),
@@ -74,7 +77,7 @@ pub fn ranking(answer: &Answer, words: Words) -> Table {
     }))
 }
 
-pub fn figures(trial: &Judged, words: Words, is_shown: impl Fn(usize) -> bool) -> Table {
+pub fn metrics_table(trial: &Judged, words: Words, is_shown: impl Fn(usize) -> bool) -> Table {
     let changes = trial
         .judgement
         .changes
@@ -106,7 +109,7 @@ pub fn add_details(document: &mut Document, answer: &Answer, words: Words) {
     for trial in answer.all_trials() {
         document.heading(format!("{}: {}", trial.text, verdict_word(trial)));
         document.text(grounds(&answer.baseline, trial, words).join(" "));
-        document.table(figures(trial, words, |_| true));
+        document.table(metrics_table(trial, words, |_| true));
     }
 }
 
