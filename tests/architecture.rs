@@ -1,12 +1,12 @@
-//! The shape that ARCHITECTURE.md describes, checked on the source.
+//! Checks the source code against the structure that ARCHITECTURE.md describes.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-/// From the ground up.
-const FLOORS: [&str; 4] = ["core", "edges", "studies", "fronts"];
+/// The layers, from the lowest to the highest.
+const LAYERS: [&str; 4] = ["core", "edges", "studies", "fronts"];
 
-/// The modules among whose children there is a cycle. None may be added.
+/// The modules whose submodules import each other in a cycle. No module may be added to this list.
 const WITH_CYCLES: [&str; 10] = [
     "core::policy",
     "core::replay",
@@ -22,7 +22,7 @@ const WITH_CYCLES: [&str; 10] = [
 
 /// A source file without its comments and its tests.
 struct File {
-    /// The modules from the floor down to this one.
+    /// The module's path, starting with its layer.
     module: Vec<String>,
     code: String,
 }
@@ -43,9 +43,9 @@ fn walk(folder: &Path) -> Vec<PathBuf> {
 }
 
 fn files() -> Vec<File> {
-    let paths = FLOORS
+    let paths = LAYERS
         .iter()
-        .flat_map(|floor| walk(&Path::new("src").join(floor)));
+        .flat_map(|layer| walk(&Path::new("src").join(layer)));
     let files = paths
         .filter(|path| path.extension().unwrap() == "rs")
         .map(|path| {
@@ -74,7 +74,8 @@ fn files() -> Vec<File> {
         .collect()
 }
 
-/// The paths at the start of the text, where `a::{b, c}` is two, and the text after them.
+/// Parses the paths at the start of the text, where `a::{b, c}` counts as two paths. Returns them
+/// with the remaining text.
 fn paths_at<'t>(text: &'t str, module: &[String]) -> (Vec<Vec<String>>, &'t str) {
     let text = text.trim_start();
     if let Some(mut rest) = text.strip_prefix('{') {
@@ -104,7 +105,8 @@ fn paths_at<'t>(text: &'t str, module: &[String]) -> (Vec<Vec<String>>, &'t str)
 }
 
 impl File {
-    /// Each path that starts with `crate`, `super` or `self`, from the floor down.
+    /// Returns each path that starts with `crate`, `super` or `self`, resolved so that it starts
+    /// with its layer.
     fn imports(&self) -> Vec<Vec<String>> {
         let starts = ["crate::", "super::", "self::"]
             .into_iter()
@@ -123,24 +125,24 @@ impl File {
 }
 
 #[test]
-fn src_holds_the_four_floors_and_each_uses_only_those_below_it() {
+fn src_holds_the_four_layers_and_each_uses_only_those_below_it() {
     let listed: BTreeSet<String> = std::fs::read_dir("src")
         .unwrap()
         .map(|entry| entry.unwrap().file_name().into_string().unwrap())
         .collect();
     assert_eq!(
         listed,
-        FLOORS
+        LAYERS
             .into_iter()
             .chain(["lib.rs", "main.rs", "testing.rs"])
             .map(String::from)
             .collect()
     );
     let height = |module: &[String]| {
-        FLOORS
+        LAYERS
             .iter()
-            .position(|floor| *floor == module[0])
-            .unwrap_or(FLOORS.len())
+            .position(|layer| *layer == module[0])
+            .unwrap_or(LAYERS.len())
     };
     for file in files() {
         for import in file.imports() {
@@ -156,7 +158,7 @@ fn src_holds_the_four_floors_and_each_uses_only_those_below_it() {
 #[test]
 fn no_modules_with_the_same_parent_import_each_other_in_a_cycle() {
     let files = files();
-    // A name that a `mod.rs` takes from one of its modules stands for that module.
+    // A name that a `mod.rs` imports from one of its submodules counts as part of that submodule.
     let mut homes = BTreeMap::new();
     for file in &files {
         for path in file.imports() {

@@ -1,4 +1,4 @@
-//! The library, as a Rust user calls it.
+//! Tests the library through its public API, as a Rust user calls it.
 
 use std::time::Duration;
 
@@ -144,11 +144,11 @@ fn a_tuned_model_beats_the_baseline_on_its_own_window() {
             && tuned.is_recommended == tuned.shortfalls.is_empty()
     );
     let simulation = Simulation::with_settings("data/trace.csv", &sample()).unwrap();
-    let [baseline, own] = [Policy::named("quota"), Policy::of_model(&tuned.model)]
+    let [baseline, learned] = [Policy::named("quota"), Policy::of_model(&tuned.model)]
         .map(|policy| simulation.replay(&policy).unwrap());
-    assert!(own.mean_delay_min() < baseline.mean_delay_min());
+    assert!(learned.mean_delay_min() < baseline.mean_delay_min());
     assert_eq!(
-        own.warnings()[0].settings(),
+        learned.warnings()[0].settings(),
         ["from"],
         "it was tuned on these very jobs"
     );
@@ -175,11 +175,12 @@ fn simulation(options: &[&str]) -> Simulation {
     .unwrap()
 }
 
-/// Uses every method of the trait, and reads all that a job and the cluster show.
+/// An order that uses every method of the trait, and reads everything that a job and the cluster
+/// expose.
 #[derive(Default)]
 struct Everything {
     has_lanes: bool,
-    /// Not `Send`, since an order need not be.
+    /// This field is not `Send`, to check that an order does not have to be.
     held: std::rc::Rc<std::cell::Cell<u32>>,
     events: [u64; 4],
     queued: u64,

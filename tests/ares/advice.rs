@@ -1,4 +1,4 @@
-//! The advice in an error works when it is followed.
+//! Tests that the options which an error message suggests really fix the error.
 
 use crate::support::{Folder, number};
 
@@ -9,8 +9,8 @@ fn utf_16(text: &str, bytes_of: fn(u16) -> [u8; 2]) -> Vec<u8> {
     text.encode_utf16().flat_map(bytes_of).collect()
 }
 
-/// Adds the first option that each error advises until the call succeeds, and returns the span in
-/// minutes.
+/// Repeats the call, each time adding the first option that its error suggests, until it succeeds.
+/// Returns the trace's span in minutes.
 fn follow(folder: &Folder, call: &str) -> f64 {
     let mut call = call.to_owned();
     assert!(

@@ -1,4 +1,4 @@
-//! `advise` beside stand-ins for Slurm's commands, which can refuse or ignore an update.
+//! Tests `ares advise` with fake Slurm commands, which can refuse or ignore an update.
 
 use std::process::Output;
 
@@ -6,9 +6,10 @@ use serde_json::Value;
 
 use crate::support::{Folder, failed, succeeded};
 
-/// Each line of the file `queue` has a job's id, wait in seconds, CPUs, GPUs, limit in minutes and
-/// base priority. The file `factor-ID` holds its site factor. Updates of the jobs in the files
-/// `refused` and `ignored` go wrong.
+/// A script that stands in for all of Slurm's commands. Each line of the file `queue` holds a job's
+/// id, wait in seconds, CPUs, GPUs, time limit in minutes and base priority. The file `factor-ID`
+/// holds that job's site factor. An update is refused if the job is listed in the file `refused`,
+/// and silently ignored if it is listed in `ignored`.
 const SLURM: &str = r#"#!/bin/sh
 factor() { cat "factor-$1" 2>/dev/null || echo 0; }
 case "${0##*/} $1" in
@@ -121,7 +122,7 @@ fn an_undo_without_a_journal_says_so_and_makes_none() {
     folder.write("factor-1", "7");
     let warnings = advice(&folder, "--undo")["warnings"].to_string();
     assert!(
-        warnings.contains("no journal at journal.json") && warnings.contains("1 pending jobs"),
+        warnings.contains("no journal at journal.json") && warnings.contains("1 pending job has"),
         "{warnings}"
     );
     assert!(!folder.path("journal.json").exists());
@@ -192,5 +193,5 @@ fn a_bad_row_of_history_is_counted_and_left_out() {
     folder.write("history", rows);
     let output = advise(&folder, "tuned.ares");
     assert!(String::from_utf8_lossy(&output.stderr).contains("1 used, skipped: 1 not understood"));
-    assert!(succeeded(output).contains("1 jobs are pending"));
+    assert!(succeeded(output).contains("1 job is pending"));
 }

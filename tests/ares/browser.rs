@@ -1,4 +1,5 @@
-//! Reports in headless Chromium, which must be on the PATH.
+//! Opens the HTML reports in headless Chromium, which must be on the PATH, and checks that they are
+//! complete, log no errors and fetch nothing.
 
 use std::process::Command;
 
@@ -34,7 +35,8 @@ fn open(folder: &Folder, name: &str) -> Page {
         .output()
         .unwrap();
     assert!(output.status.success());
-    // Chromium's own requests have no origin behind them; those of a page on disk have the origin "null" or "file://".
+    // Requests that Chromium makes for itself have no origin. Requests from a page on disk have the
+    // origin "null" or "file://".
     let events = folder.text("net.json");
     let events = events
         .lines()

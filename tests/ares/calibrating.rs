@@ -1,5 +1,5 @@
-//! `calibrate`, `--cluster` and the facts that apply by default, on synthetic records of clusters
-//! that are known.
+//! Tests `ares calibrate`, `--cluster` and the facts that apply by default. The tests use synthetic
+//! records of clusters whose true settings are known.
 
 use std::fmt::Write;
 
@@ -10,8 +10,8 @@ use crate::support::{Folder, number, numbers};
 const POOL: &str = "tokens = 'nodes'\n[[pools]]\nname = 'main'\nsize = 20\n";
 const LIMIT: &str = "[[limits]]\nper = 'user'\nresource = 'jobs'\nmost = 4\n";
 
-/// A folder with `truth.toml`, and with `log.csv`, which is the record of twenty days on that
-/// cluster.
+/// Makes a folder with the cluster file `truth.toml`, and with `log.csv`, which is a record of
+/// twenty days on that cluster.
 fn recorded_on(cluster: &str) -> Folder {
     let (folder, mut state, mut time) = (Folder::empty(), 1_u64, 0);
     let mut random = |below: u64| {
@@ -140,7 +140,7 @@ fn a_calibrated_log_answers_what_a_higher_limit_would_really_do() {
     }
     assert!(
         folder
-            .run("whatif log.csv --cluster cluster.toml --repeats 0")
+            .run("whatif log.csv --cluster cluster.toml --repeats 0 --details")
             .contains("MaxJobsPU=6")
     );
     assert!(
@@ -181,7 +181,7 @@ fn a_file_from_an_earlier_log_follows_later_growth_unless_that_line_is_removed()
             .replace("known-until", "# known-until"),
     );
     assert!(mean() > 20.0);
-    // The corrections of its reader are not overwritten.
+    // A cluster file that the user has corrected is not overwritten.
     assert!(
         folder
             .fails(1, "calibrate log.csv -o cluster.toml")
@@ -288,7 +288,7 @@ fn idle_capacity_and_utilization_go_by_the_size_at_each_time() {
             "size = 40\nearlier = [{ until = '100d', size = 20 }]",
         ),
     );
-    let figures = |file: &str| {
+    let metrics = |file: &str| {
         let answer = folder.json(&format!(
             "whatif jobs.csv --cluster {file} --repeats 0 --try nodes=+10%"
         ));
@@ -297,9 +297,9 @@ fn idle_capacity_and_utilization_go_by_the_size_at_each_time() {
             "0/utilization",
             "1/delay_min/mean",
         ]
-        .map(|figure| (number(&answer, &format!("/runs/{figure}")) * 1e6).round())
+        .map(|metric| (number(&answer, &format!("/runs/{metric}")) * 1e6).round())
     };
-    assert_eq!(figures("grown.toml"), figures("truth.toml"));
+    assert_eq!(metrics("grown.toml"), metrics("truth.toml"));
 }
 
 #[test]

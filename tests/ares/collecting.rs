@@ -1,12 +1,13 @@
-//! `collect` beside stand-ins for Slurm's commands, which refuse what a real cluster might.
+//! Tests `ares collect` with fake Slurm commands, which refuse some requests as a real cluster
+//! might.
 
 use std::os::unix::fs::PermissionsExt;
 use std::process::Output;
 
 use crate::support::{Folder, failed, number, succeeded};
 
-/// It refuses more than a day, and does not know `Constraints`. Job 1 is in every piece, and job 2
-/// is still running.
+/// This `sacct` refuses a range of more than a day, and does not know the field `Constraints`. Job
+/// 1 appears in the answer for every range, and job 2 is still running.
 const SACCT: &str = r#"
 case "$*" in *Constraints*) echo 'sacct: error: Invalid field requested: "Constraints"' >&2; exit 1;; esac
 [ $(( $(date -d "$8" +%s) - $(date -d "$6" +%s) )) -le 86460 ] || { echo 'Too wide of a date range in query' >&2; exit 1; }
@@ -109,7 +110,8 @@ fn an_anonymised_site_names_nobody_and_replays_alike() {
         (&hidden["jobs"], &hidden["recorded_mean_min"]),
         (&plain["jobs"], &plain["recorded_mean_min"])
     );
-    // The job that is still running lasts until each call, and those are moments apart.
+    // The running job is taken to last until the time of each call, and the calls are moments
+    // apart.
     let [hidden, plain] = [hidden, plain].map(|wait| number(&wait, "/replayed_mean_min"));
     assert!(
         plain > 1.0 && (hidden - plain).abs() < 1.0,
@@ -140,9 +142,9 @@ fn a_failure_leaves_nothing_behind_and_no_old_file_is_mixed_in() {
 #[test]
 fn only_a_site_that_was_collected_is_replaced_and_only_its_owner_can_read_it() {
     let folder = cluster();
-    let own = folder.text("slurm.conf");
+    let original = folder.text("slurm.conf");
     assert!(failed(1, collect(&folder, ". --since 1h")).contains("is not from `ares collect`"));
-    assert!(folder.text("slurm.conf") == own && !folder.path("sacct.psv").exists());
+    assert!(folder.text("slurm.conf") == original && !folder.path("sacct.psv").exists());
 
     succeeded(collect(&folder, "site --since 1h"));
     folder.set_mode("site/sacct.psv", 0o644);

@@ -1,4 +1,4 @@
-//! Two policies on one queue, and the workbooks that hold a comparison.
+//! Tests the comparison of two policies on one queue, and the workbooks that hold a comparison.
 
 use calamine::{Data, Reader, Xlsx};
 

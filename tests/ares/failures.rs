@@ -1,3 +1,6 @@
+//! Tests how commands fail: bad input is refused with a useful message, and a failed run leaves
+//! existing files unchanged.
+
 use std::io::Read;
 use std::process::Stdio;
 

@@ -1,4 +1,4 @@
-//! `forecast`, on sites whose futures are known.
+//! Tests `ares forecast` on sites for which the right start times are known.
 
 use serde_json::Value;
 
@@ -8,8 +8,8 @@ const CLUSTER: &str = "NodeName=n1 CPUs=4\nNodeName=g1 CPUs=4 Gres=gpu:4\nPartit
                        Nodes=n1 Default=YES\nPartitionName=gpu Nodes=g1 MaxTime=600";
 const NOW: i64 = 5 * 86_400;
 
-/// Long ago, many jobs of ann ran for 30 of their 600 minutes. One of hers began 10 minutes before
-/// [`NOW`].
+/// Makes a site on which many earlier jobs of the user ann ran for 30 minutes, with a time limit of
+/// 600. Another of her jobs started 10 minutes before [`NOW`].
 fn site(pending: &[SiteJob]) -> Folder {
     let ids: Vec<String> = (1..=60).map(|id| id.to_string()).collect();
     let past = ids.iter().zip(0..).map(|(id, at)| {
@@ -194,7 +194,7 @@ fn nothing_after_the_moment_is_used_and_no_time_lies_before_it() {
     let dump = folder.text("data/site/sacct.psv");
     let headers: Vec<&str> = dump.lines().next().unwrap().split('|').collect();
     let [submit, start, end, elapsed] = ["Submit", "Start", "End", "ElapsedRaw"]
-        .map(|name| headers.iter().position(|own| *own == name).unwrap());
+        .map(|name| headers.iter().position(|header| *header == name).unwrap());
     let now = folder.json("forecast data/site --now 5m --draws 1")["now"]
         .as_i64()
         .unwrap();
@@ -209,7 +209,7 @@ fn nothing_after_the_moment_is_used_and_no_time_lies_before_it() {
             > 10
     );
 
-    // Every later start and end is put off, and later jobs are gone.
+    // Every start and end after that moment is postponed, and jobs submitted after it are removed.
     let delayed = dump.lines().skip(1).filter_map(|line| {
         let mut cells: Vec<String> = line.split('|').map(String::from).collect();
         let time = |at: usize| cells[at].parse::<i64>().unwrap();

@@ -1,4 +1,5 @@
-//! Where a window starts, and when a gain earns the advice to adopt.
+//! Tests the state in which a window starts, and the conditions under which a gain leads to the
+//! advice to adopt a policy.
 
 use serde_json::{Value, json};
 
@@ -7,9 +8,9 @@ use crate::support::{Folder, number};
 const HOUR: usize = 3600;
 const DAY: usize = 24 * HOUR;
 
-/// On one token, a long job and then five short ones queue behind a first job. Shortest first
-/// lowers the mean delay, and the longest delay too. `extra` gives the further cells of a job from
-/// its run time.
+/// Returns the rows of a burst of jobs for one token: a first job, and behind it a long job and
+/// five short ones. Shortest-first lowers both the mean and the longest delay. `extra` computes a
+/// job's further cells from its run time.
 fn burst(at: usize, extra: fn(usize) -> String) -> String {
     let run_times = [600, 3000, 60, 60, 60, 60, 60];
     let row = |(place, run_time): (usize, usize)| {
@@ -215,7 +216,7 @@ fn tuning_holds_back_a_stretch_with_congestion_or_gives_no_verdict() {
 }
 
 #[test]
-fn the_figure_that_spoils_a_gain_is_on_the_scorecard() {
+fn the_metric_that_spoils_a_gain_is_on_the_scorecard() {
     let folder = with_bursts("limit_s,sla", every_two_hours(2), |run_time| {
         format!("{},{}", 2 * run_time, run_time == 3000)
     });

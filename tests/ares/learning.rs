@@ -1,3 +1,5 @@
+//! Tests the commands that learn and apply a priority: `train`, `predict`, `audit` and `tune`.
+
 use crate::support::{Folder, TRACE, column, number, numbers};
 
 #[test]

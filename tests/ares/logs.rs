@@ -1,4 +1,5 @@
-//! The logs of other schedulers. The records are synthetic, in the forms of their makers' manuals.
+//! Tests the readers for the logs of other schedulers. The records are synthetic, and follow the
+//! formats in those schedulers' manuals.
 
 use serde_json::json;
 
@@ -6,7 +7,8 @@ use crate::support::{Folder, column};
 
 const T: u64 = 1_700_000_000;
 
-/// Each job as its id, account, submission, recorded start, run time and tokens.
+/// Returns one line for each job, with its id, account, submission, recorded start, run time and
+/// tokens.
 fn jobs(folder: &Folder, file: &str) -> Vec<String> {
     let table = folder.run(&format!("replay {file} -p recorded --jobs-out -"));
     let columns = [
@@ -18,13 +20,13 @@ fn jobs(folder: &Folder, file: &str) -> Vec<String> {
         "tokens",
     ]
     .map(|name| column(&table, name));
-    let cell = |own: &Vec<String>, row: usize| {
-        own[row]
+    let cell = |values: &Vec<String>, row: usize| {
+        values[row]
             .parse::<f64>()
-            .map_or(own[row].clone(), |number| number.to_string())
+            .map_or(values[row].clone(), |number| number.to_string())
     };
     (0..columns[0].len())
-        .map(|row| columns.each_ref().map(|own| cell(own, row)).join(" "))
+        .map(|row| columns.each_ref().map(|values| cell(values, row)).join(" "))
         .collect()
 }
 

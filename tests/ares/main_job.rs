@@ -1,4 +1,5 @@
-//! From labelled jobs to a protected forest, with and without filling between rounds.
+//! Tests the main workflow, from labelled jobs to a forest with a guard, with and without filling
+//! between rounds.
 
 use serde_json::Value;
 
@@ -126,7 +127,8 @@ fn a_trained_forest_goes_on_aging_past_its_labels() {
     let fall_in_an_hour = |scores: Vec<f64>| scores[0] - scores[1];
 
     assert!((55.0..61.0).contains(&fall_in_an_hour(scores(1.0))));
-    // Labels that ignore the wait span 120 points, which a job then crosses in a day.
+    // These labels ignore the wait and span 120 points, so aging moves a job across that span in a
+    // day.
     assert!((fall_in_an_hour(scores(0.0)) - 5.0).abs() < 1e-6);
 }
 
@@ -147,6 +149,6 @@ fn the_audit_does_not_blame_y_for_the_effect_of_x() {
     };
 
     assert_eq!(violations([(0, 10), (1, 1)], 40), serde_json::json!([]));
-    // With one X, nothing else explains why the worse Y is more urgent.
+    // All jobs have the same X here, so X cannot explain why the worse Y is more urgent.
     assert_eq!(violations([(1, 10), (1, 1)], 40)[0]["feature"], "y");
 }

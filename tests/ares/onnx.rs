@@ -1,11 +1,11 @@
-//! `export` and `import`. `python/tests` sets both beside onnxruntime and the libraries that train
-//! such trees.
+//! Tests `ares export` and `ares import`. The tests in `python/tests` also compare both with
+//! onnxruntime and with the libraries that train such trees.
 
 use crate::support::{Folder, TRACE, column, numbers};
 
-/// One tree, as onnxmltools writes XGBoost's, on tokens, waiting and estimate. Its score is 10 for
-/// an estimate that is missing or at least 60.1 in single precision. Otherwise it is 0 below 100
-/// tokens, and 5 from there.
+/// One tree in the form that onnxmltools writes for XGBoost, with the features tokens, waiting and
+/// estimate. Its score is 10 if the estimate is missing or at least 60.1 in single precision.
+/// Otherwise the score is 0 below 100 tokens, and 5 from 100 tokens on.
 pub const TREES: &[u8] = include_bytes!("../fixtures/trees.onnx");
 const IMPORT: &str = "import trees.onnx --features tokens,waiting,estimate";
 const JOBS: &str = "tokens,waiting,estimate\n99,1,60.09\n100,1,60.09\n1,1,60.099998\n1,1,\n";

@@ -1,4 +1,5 @@
-//! Whatever happens to a command, it loses no file and leaves none behind.
+//! Tests that a command which fails or is interrupted loses no existing file and leaves no
+//! temporary file behind.
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -39,7 +40,7 @@ fn a_closed_pipe_costs_no_other_output() {
 #[test]
 fn a_command_that_is_killed_leaves_nothing() {
     let (folder, temporary) = (Folder::empty(), Folder::empty());
-    // It waits for the rest of its input, of which it has begun a copy.
+    // The command has begun to copy its input, and waits for the rest.
     let mut command = folder.command("replay - --capacity 1 --jobs-out jobs.csv --svg charts/new");
     let mut child = command
         .env("TMPDIR", temporary.path(""))
@@ -53,7 +54,7 @@ fn a_command_that_is_killed_leaves_nothing() {
         .write_all("0,1,1\n".repeat(1 << 20).as_bytes())
         .unwrap();
     child.kill().and_then(|()| child.wait()).unwrap();
-    // It has staged the tree, and waits for a reader of the trace.
+    // The command has staged the quota tree, and waits for someone to read the trace.
     let mut child = folder
         .command("generate --jobs 1000000 --quotas-out tree.csv")
         .stdout(Stdio::piped())

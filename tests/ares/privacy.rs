@@ -1,4 +1,4 @@
-//! Which files Ares may replace, and who may read those that it writes.
+//! Tests which files Ares may replace, and who may read the files that it writes.
 
 use crate::support::{Folder, TRACE};
 

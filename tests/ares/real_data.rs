@@ -1,4 +1,4 @@
-//! Tests on third-party data, in the folder that `ARES_REAL_DATA` names.
+//! Tests on third-party data, which is read from the folder that `ARES_REAL_DATA` names.
 
 use std::io::Read;
 
@@ -255,7 +255,7 @@ fn tuning_keeps_its_gains_on_the_unseen_part() {
         ("delay_min/mean", 0.8),
         ("delay_min/max", 1.15),
     ];
-    for (trace, split, baseline, floors) in [
+    for (trace, split, baseline, bounds) in [
         (COSMOS, "1d", "quota", cosmos),
         (KTH, "50%", "fcfs+easy", log),
         (CTC, "50%", "fcfs+easy", log),
@@ -270,16 +270,16 @@ fn tuning_keeps_its_gains_on_the_unseen_part() {
             number(json, &format!("/runs/1/{metric}")) / number(json, &format!("/runs/0/{metric}"))
         };
         let json = replay("--check");
-        for (metric, floor) in floors {
+        for (metric, bound) in bounds {
             let mut ratio = ratio_in(&json, metric);
             if (trace, metric) == (CTC, "delay_min/max") {
-                // Under this log's long overloads, the longest delay of a plan turns on chance. The
-                // bound is for a start on an empty cluster. After any other start,
-                // the verdict has to catch a breach of it.
-                assert!(ratio <= floor || json["runs"][1]["verdict"] == "mixed");
+                // This log has long overloads, in which the longest delay under `plan` depends on
+                // chance. The bound applies to a start on an empty cluster. After any other start,
+                // the verdict must be "mixed" if the bound is exceeded.
+                assert!(ratio <= bound || json["runs"][1]["verdict"] == "mixed");
                 ratio = ratio_in(&replay("--warmup 0 --repeats 0"), metric);
             }
-            assert!(ratio <= floor, "{trace}: {metric} is {ratio}");
+            assert!(ratio <= bound, "{trace}: {metric} is {ratio}");
         }
         assert_eq!(
             json["runs"][1]["changes"]["mean_delay"]["direction"], "better",
@@ -337,12 +337,12 @@ fn the_task_level_gives_the_expected_makespans() {
     assert_eq!(split["recommended_tasks"], 8);
     let tasks =
         folder.json("tasks real/expected/tasks/two-jobs.csv --slots 8 -p priority -p shared");
-    let figures = |run| {
+    let metrics = |run| {
         ["finish/A", "finish/B", "fixed_cost"]
             .map(|key| number(&tasks, &format!("/runs/{run}/{key}")))
     };
     assert_eq!(
-        [figures(0), figures(1)],
+        [metrics(0), metrics(1)],
         [[336.0, 683.0, 600.0], [650.0, 347.0, 600.0]]
     );
 }
@@ -351,7 +351,7 @@ fn the_task_level_gives_the_expected_makespans() {
 #[cfg_attr(not(real_data), ignore = "set ARES_REAL_DATA")]
 fn recorded_sites_are_reproduced() {
     let folder = folder();
-    let figures = |call: &str| {
+    let metrics = |call: &str| {
         let json = folder.json(&format!("validate real/data/sites/{call}"));
         [
             "recorded_mean_min",
@@ -365,7 +365,7 @@ fn recorded_sites_are_reproduced() {
         .into_iter()
         .flat_map(|site| [(site, 1), (site, 2)])
     {
-        let [recorded, replayed, error, spearman] = figures(&format!("{site}/run{run}"));
+        let [recorded, replayed, error, spearman] = metrics(&format!("{site}/run{run}"));
         assert!(
             (replayed / recorded - 1.0).abs() <= 0.1
                 && error <= 0.25 * recorded
@@ -378,9 +378,9 @@ fn recorded_sites_are_reproduced() {
         ));
     }
     let [_, replayed, ..] =
-        figures("mixed/run1 --slurm-conf real/data/sites/mixed-reweighted/run1/slurm.conf");
+        metrics("mixed/run1 --slurm-conf real/data/sites/mixed-reweighted/run1/slurm.conf");
     assert!(
-        (replayed / figures("mixed-reweighted/run1")[0] - 1.0).abs() <= 0.1,
+        (replayed / metrics("mixed-reweighted/run1")[0] - 1.0).abs() <= 0.1,
         "another slurm.conf gives that site's wait"
     );
     assert_eq!(
@@ -418,13 +418,14 @@ fn a_forecast_has_a_third_of_the_error_of_squeue() {
     let ours = column(&ours, "job_id")
         .into_iter()
         .zip(numbers(&ours, "start_p50"));
-    let errors = ours.filter_map(|(id, own)| {
-        Some([own, *squeue.get(&id)?].map(|time| (time - real[&id]).abs()))
+    let errors = ours.filter_map(|(id, predicted)| {
+        Some([predicted, *squeue.get(&id)?].map(|time| (time - real[&id]).abs()))
     });
     let errors: Vec<[f64; 2]> = errors.collect();
     let [ours, theirs] = [0, 1].map(|side| {
-        let mut own = Vec::from_iter(errors.iter().map(|pair| pair[side]));
-        *own.select_nth_unstable_by(errors.len() / 2, f64::total_cmp)
+        let mut values = Vec::from_iter(errors.iter().map(|pair| pair[side]));
+        *values
+            .select_nth_unstable_by(errors.len() / 2, f64::total_cmp)
             .1
     });
     assert!(
@@ -448,10 +449,10 @@ fn rlschedulers_published_table_is_repeated() {
             "replay real/data/swf/lublin-{log}.swf.gz {windows} {policies}"
         ));
         for (run, published) in published.into_iter().enumerate() {
-            let own = number(&json["runs"][run], "/mean_bounded_slowdown");
+            let slowdown = number(&json["runs"][run], "/mean_bounded_slowdown");
             assert!(
-                (own / published - 1.0).abs() < 0.01,
-                "lublin-{log}, run {run}: {own} is not {published}"
+                (slowdown / published - 1.0).abs() < 0.01,
+                "lublin-{log}, run {run}: {slowdown} is not {published}"
             );
         }
     }

@@ -1,4 +1,5 @@
-//! What `whatif` finds of its own accord: who waits, what helps, and what to buy.
+//! Tests what `ares whatif` finds when the user names no change: who waits, what helps, and what to
+//! buy.
 
 use serde_json::{Value, json};
 
@@ -7,7 +8,8 @@ use crate::support::{Folder, SiteJob, number, run_of};
 const CLUSTER: &str =
     "NodeName=n[1-8] CPUs=4\nNodeName=g1 CPUs=4 Gres=gpu:1\nPartitionName=p Nodes=ALL Default=YES";
 
-/// So many jobs of an hour, which come together and ran one after the other.
+/// Makes a site with `count` jobs of an hour each, which were submitted together and ran one after
+/// the other.
 fn queue(conf: &str, count: usize, tres: &str) -> Folder {
     let ids = Vec::from_iter((0..=count).map(|id| (id + 1).to_string()));
     let job = |at: usize| -> SiteJob {
@@ -117,8 +119,8 @@ fn a_purchase_stays_within_the_budget_and_holds_only_what_helps() {
         ))["purchase"]
             .take()
     };
-    // The largest budget has too many mixes to try them all, and buys no more than ends all
-    // waiting.
+    // The largest budget allows too many mixes of nodes to try them all. The search must buy no
+    // more nodes than are needed to end all waiting.
     for (budget, nodes, cost) in [
         (20, json!({}), 0.0),
         (80, json!({"g1": 2}), 60.0),

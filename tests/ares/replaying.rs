@@ -1,3 +1,6 @@
+//! Tests `ares replay` and `ares explain`: windows, inputs, recorded waits, the parameters of
+//! policies, and a job's timeline.
+
 use std::fs::File;
 
 use crate::support::{Folder, TRACE, column, number, numbers, succeeded};

@@ -1,4 +1,5 @@
-//! Sampled windows, `hold`, the oracle, pools, and schedules for other tools.
+//! Tests the features for researchers: sampled windows, the admission rule `hold`, exact run-time
+//! estimates, pools, and schedules in the formats of other tools.
 
 use serde_json::json;
 
@@ -176,10 +177,10 @@ fn all_pools_have_their_rounds_at_the_same_times() {
 fn a_schedule_in_swf_reads_back_as_a_record() {
     let folder = Folder::empty();
     folder.write("t.csv", JOBS);
-    let own = folder.json("replay t.csv --capacity 4 -p fcfs+strict --jobs-out out.swf.gz");
+    let original = folder.json("replay t.csv --capacity 4 -p fcfs+strict --jobs-out out.swf.gz");
     let again = folder.json("replay out.swf.gz -p recorded -p fcfs+strict");
     assert!(
-        (0..2).all(|run| again["runs"][run]["delay_min"] == own["runs"][0]["delay_min"]),
+        (0..2).all(|run| again["runs"][run]["delay_min"] == original["runs"][0]["delay_min"]),
         "{again}"
     );
     assert_eq!(again["settings"]["capacity"], 4);

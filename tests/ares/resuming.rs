@@ -1,4 +1,4 @@
-//! A `whatif` or a `tune` that was stopped goes on from its stored results.
+//! Tests that a `whatif` or a `tune` that was stopped resumes from its stored results.
 
 use std::fs;
 use std::path::PathBuf;

@@ -1,4 +1,4 @@
-//! `ares serve`, driven by a small simulator that shares no code with the engine.
+//! Tests `ares serve` by driving it with a small simulator that shares no code with the engine.
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Write};
@@ -80,7 +80,7 @@ impl<'f> Client<'f> {
 
 impl Drop for Client<'_> {
     fn drop(&mut self) {
-        // It closes the input first, which ends the service.
+        // This closes the service's input first, which makes the service exit.
         self.child.wait().unwrap();
     }
 }

@@ -1,4 +1,5 @@
-//! What leaves Ares as a table or as a file is the policy that was judged.
+//! Tests that a policy which leaves Ares, as a table of priorities or as a file, is the same policy
+//! that was judged.
 
 use crate::support::{Folder, TRACE, column, numbers};
 
@@ -105,7 +106,7 @@ fn the_queue_of_a_round_scores_the_same_from_its_table() {
     assert!(
         pairs
             .into_iter()
-            .all(|(own, replayed)| (own - replayed).abs() < 1e-6)
+            .all(|(predicted, replayed)| (predicted - replayed).abs() < 1e-6)
     );
 
     folder.write("left.toml", "score = \"remaining\"");

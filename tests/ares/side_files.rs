@@ -1,4 +1,4 @@
-//! A site's files are checked against its trace.
+//! Tests that the files which accompany a site's trace are checked against that trace.
 
 use crate::support::{Folder, numbers};
 
@@ -9,7 +9,7 @@ const SHARES: &str = "Account|User|RawShares\nroot||\n astro||90\n  astro|ann|1\
                       bio||10\n  bio|bo|1\n";
 const QOS: &str = "Name|Priority|UsageFactor|MaxWall\nnormal|0|1.000000|\nhigh|5|1.000000|\n";
 
-/// All that a replay says of this file.
+/// Runs a replay with `content` as the file for `option`, and returns the messages that it prints.
 fn said(option: &str, content: &str, policy: &str) -> String {
     let folder = Folder::empty();
     folder.write("dump.psv", DUMP);

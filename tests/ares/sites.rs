@@ -1,4 +1,4 @@
-//! The sample site, through every command that takes a trace.
+//! Runs the sample site through every command that takes a trace.
 
 use crate::support::{Folder, column, number, numbers};
 
@@ -89,14 +89,14 @@ fn a_dump_with_its_files_as_options_is_the_same_site() {
 }
 
 #[test]
-fn every_comparison_says_how_far_the_mock_can_be_trusted() {
+fn every_comparison_says_how_far_the_simulation_can_be_trusted() {
     let folder = Folder::with_samples();
     folder.write(
         "sweep.toml",
         "traces = ['data/site']\npolicies = ['sjf', 'slurm']",
     );
     let line = in_one_line(folder.run("validate data/site"))
-        .split_once(" The mock")
+        .split_once(" The simulation reproduces")
         .unwrap()
         .0
         .to_owned();
@@ -136,7 +136,7 @@ fn a_difference_from_the_record_is_no_gain() {
         )));
         let shown = said.clone() + &folder.text("page.html");
         assert!(
-            said.contains("the mock's error")
+            said.contains("the simulation's error")
                 && !["lowers", ", better", ", worse", "gained", "Who gains"]
                     .iter()
                     .any(|word| shown.contains(word)),
@@ -157,7 +157,7 @@ fn a_wait_is_explained_in_slurms_own_words() {
         "data/site/assoc.txt",
         folder.text("data/site/assoc.txt").replace("cpu=3", "cpu=1"),
     );
-    // Its recorded starts would overrule that limit.
+    // The recorded starts would overrule the lowered limit.
     folder.write(
         "data/site/sacct.psv",
         folder

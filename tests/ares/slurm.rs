@@ -13,7 +13,8 @@ use crate::support::{Folder, column, failed, numbers, succeeded};
 
 const NOBODY: u32 = 65534;
 
-/// The one cluster, emptied, and a folder in which its user can work.
+/// The cluster that all tests share, with its queue emptied, and a folder in which its user can
+/// work.
 struct Cluster {
     folder: Folder,
     /// The user `slurm` and its group.
@@ -125,7 +126,7 @@ impl Cluster {
 
 #[test]
 #[ignore = "needs Slurm"]
-fn applied_advice_starts_real_jobs_in_the_order_of_the_mock() {
+fn applied_advice_starts_real_jobs_in_the_simulated_order() {
     let cluster = Cluster::take();
     let (blocker, limits) = (cluster.block(), [40, 10, 30, 20]);
     let ids = limits
@@ -155,13 +156,13 @@ fn applied_advice_starts_real_jobs_in_the_order_of_the_mock() {
         format!("id,submit,runtime_s,cpus,limit_min\n{blocker},0,5,1,10\n{rows}"),
     );
     let conf = std::env::var("SLURM_CONF").unwrap();
-    let mock = cluster.run(&format!(
+    let simulated = cluster.run(&format!(
         "ares replay jobs.csv --capacity 1 --slurm-conf {conf} -p \
          multifactor:site=short.toml,site-range=900,site-refresh=0 --jobs-out -"
     ));
-    let mut expected: Vec<(f64, String)> = numbers(&mock, "first_start_s")
+    let mut expected: Vec<(f64, String)> = numbers(&simulated, "first_start_s")
         .into_iter()
-        .zip(column(&mock, "job_id"))
+        .zip(column(&simulated, "job_id"))
         .skip(1)
         .collect();
     expected.sort_by(|a, b| a.0.total_cmp(&b.0));
@@ -467,7 +468,7 @@ fn each_obstacle_gets_a_clear_message() {
     });
     cluster.controller("start");
     eventually("the watcher went on", || {
-        cluster.folder.text("log").contains("Updated 1 jobs")
+        cluster.folder.text("log").contains("Updated 1 job.")
     });
     let second = cluster.command("ares advise --undo").output().unwrap();
     watcher.kill().and_then(|()| watcher.wait()).unwrap();
@@ -612,7 +613,8 @@ fn a_collected_site_of_several_nodes_replays_as_slurm_ran_it() {
     eventually("the first job ran", || {
         !cluster.run("squeue -h -t running").trim().is_empty()
     });
-    // The dump has whole seconds, and must show that it ran before the others came.
+    // The dump has only whole seconds, and must show that this job ran before the others were
+    // submitted.
     std::thread::sleep(std::time::Duration::from_millis(1100));
     let wide = submit("-A lab -N4 --ntasks-per-node=4 -t 5", 10);
     let long = submit("-A lab -n1 -t 30 -C 'old|new'", 3);
@@ -711,15 +713,15 @@ fn a_collected_site_of_several_nodes_replays_as_slurm_ran_it() {
     cluster.drain();
 
     // The sample is a record of this cluster, whose scheduling settings stand in an included file.
-    let (own, new) = (
+    let (conf, new) = (
         std::env::var("SLURM_CONF").unwrap(),
         std::env::var("ARES_SLURM_DIR").unwrap() + "/new.conf",
     );
     let json = cluster.json(&format!(
-        "ares tune data/site --slurm-conf {own} --learner weights --allow \
+        "ares tune data/site --slurm-conf {conf} --learner weights --allow \
          max=9,idle=9,passed-over=9 -o {new}"
     ));
-    cluster.run(&format!("cp {new} {own}"));
+    cluster.run(&format!("cp {new} {conf}"));
     cluster.controller("stop");
     cluster.controller("start");
     let (running, changes) = (
@@ -788,7 +790,7 @@ fn linked_jobs_typed_gpus_and_licences_replay_as_slurm_ran_them() {
         recorded
             .iter()
             .zip(replayed)
-            .all(|(real, own)| (real - own).abs() <= 6.0),
+            .all(|(real, simulated)| (real - simulated).abs() <= 6.0),
         "{jobs}"
     );
     let start = |job: &String| replayed[ids.iter().position(|id| id == job).unwrap()];

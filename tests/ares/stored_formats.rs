@@ -1,4 +1,4 @@
-//! Files that earlier releases wrote or read must still open, and mean the same.
+//! Tests that files in the stored formats of earlier releases still open, and keep their meaning.
 
 use crate::support::{Folder, number, succeeded};
 
@@ -43,7 +43,8 @@ fn a_model_states_its_own_format_version() {
 fn a_tuned_model_of_version_3_gives_the_same_replay() {
     let folder = Folder::with_samples();
     folder.write("m.ares", include_bytes!("../fixtures/tuned-v3.ares"));
-    // The file holds the scores, the guard and whom to yield, but not the predictor of run times.
+    // The file holds the scores, the guard and the choice of jobs that yield, but not the predictor
+    // of run times.
     let json = folder.json("replay data/trace.csv --quotas data/quotas.csv -p m.ares:estimates=declared -p m.ares --repeats 0");
     assert_eq!(number(&json, "/runs/0/delay_min/mean"), 39.844097222222224);
     assert!(json["runs"][1]["estimates"].is_object());

@@ -1,3 +1,6 @@
+//! Tests `ares sweep`: each cell equals the matching replay, stored results are reused, and errors
+//! name the cell or the key.
+
 use crate::support::{Folder, TRACE, number, numbers};
 
 #[test]

@@ -1,4 +1,4 @@
-//! What `tune` can return, and the order `plan`.
+//! Tests the kinds of model that `ares tune` can return, and the order `plan`.
 
 use crate::support::{Folder, number, numbers};
 

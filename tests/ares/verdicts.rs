@@ -1,4 +1,4 @@
-//! What Ares says of a result neither flatters nor misleads.
+//! Tests that what Ares says about a result is neither too optimistic nor misleading.
 
 use crate::support::{Folder, TRACE, number};
 
@@ -6,7 +6,7 @@ fn in_one_line(text: String) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
-/// Rows whose labels are noise, each `copies` times over.
+/// Returns a table whose labels are noise, in which each row appears `copies` times.
 fn noise(copies: usize) -> String {
     let scrambled = |row: u64, salt: u64| {
         ((row + salt).pow(3).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) % 100 + 1
@@ -117,8 +117,8 @@ fn a_clear_gain_is_adopted_and_questions_that_cannot_apply_are_left_out() {
 #[test]
 fn idle_capacity_is_split_between_the_round_and_the_order() {
     let folder = Folder::empty();
-    // Beside 2 free tokens, job 2 waits 11 minutes for a third. Beside 4, job 3 waits 5 minutes for
-    // a round.
+    // Job 2 waits 11 minutes for a third token while 2 are free. Job 3 waits 5 minutes for a round
+    // while 4 are free.
     folder.write(
         "trace.csv",
         "submit_s,runtime_s,tokens\n0,720,2\n60,60,3\n1500,60,1\n",

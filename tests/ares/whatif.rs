@@ -1,4 +1,5 @@
-//! `whatif` and `tune --learner weights`, on sites whose answers are known.
+//! Tests `ares whatif` and `ares tune --learner weights` on sites for which the right answers are
+//! known.
 
 use serde_json::Value;
 
@@ -7,7 +8,7 @@ use crate::support::{Folder, SiteJob, number, run_of};
 const ONE_NODE: &str = "NodeName=n1 CPUs=4 RealMemory=8000 Gres=gpu:1\nPartitionName=p Nodes=n1 \
                         Default=YES MaxTime=120";
 
-/// Two jobs of ten minutes that come together, and ask for an hour.
+/// Two jobs of ten minutes that are submitted together, each with a time limit of an hour.
 fn pair(tres: &str) -> Folder {
     Folder::site(
         ONE_NODE,
@@ -163,7 +164,7 @@ fn on_the_sample_the_same_settings_change_nothing_and_more_load_costs() {
         json["runs"][1]["reason"]
             .as_str()
             .unwrap()
-            .ends_with("gives the very same schedule.")
+            .ends_with("gives exactly the same schedule.")
     );
     assert!(delays[2] != delays[0] && [delays[2]; 2] == [delays[3], mean_delays(&replayed)[0]]);
     assert_eq!(
@@ -183,7 +184,7 @@ fn on_the_sample_the_same_settings_change_nothing_and_more_load_costs() {
         .as_array()
         .unwrap()
         .iter()
-        .map(|own| number(own, "/job_min"))
+        .map(|entry| number(entry, "/job_min"))
         .sum();
     assert!((waited / number(&found, "/runs/0/delay_min/jobs") - delays[0]).abs() < 1e-9);
 }
@@ -213,8 +214,8 @@ fn a_change_that_could_show_nothing_is_refused() {
     }
 }
 
-/// In each hour, a wide and long job of `wide_user` comes just before small and short ones, and all
-/// wait for one that runs.
+/// Makes a site on which, in each hour, a large and long job of `wide_user` is submitted just
+/// before several small and short jobs. All of them wait for a job that is already running.
 fn mixed_sizes(wide_user: &str) -> Folder {
     let ids: Vec<String> = (1..=300).map(|id| id.to_string()).collect();
     let job = |at: usize| -> SiteJob {
@@ -359,7 +360,7 @@ fn other_billing_does_not_turn_the_usage_of_the_logs_jobs_into_earlier_usage() {
 fn weights_are_tuned_on_a_cluster_that_a_few_thousand_jobs_never_fill() {
     let conf = "NodeName=n[1-50] CPUs=256\nPartitionName=p Nodes=ALL Default=YES\nSchedulerType=sched/builtin\nSelectType=select/cons_tres\nSelectTypeParameters=CR_CPU\nPriorityType=priority/multifactor\nPriorityWeightAge=1000";
     let folder = Folder::site(conf, &[]);
-    // One job in ten is wide and long, and those alone bring a load of 1.2.
+    // One job in ten is large and long, and those jobs alone make a load of 1.2.
     let rows = (1..=24_000).map(|id| {
         let (cpus, minutes) = if id % 10 == 0 { (32, 720) } else { (1, 5) };
         format!(
