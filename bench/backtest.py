@@ -1,4 +1,4 @@
-"""Tunes on the past of each trace, and checks the verdict against a replay of the period that follows."""
+"""Tunes on the earlier part of each trace, and checks the verdict against a replay of the period that follows."""
 
 import argparse
 import json
@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-# Each pair gives the end of the past and the end of the next period, in percent of the trace's span.
+# Each pair gives the end of the training period and the end of the next period, in percent of the trace's length.
 SPLITS = ((40, 60), (60, 80), (80, 100))
 MOST_LONGEST_DELAY = 1.10
 

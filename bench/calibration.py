@@ -1,4 +1,4 @@
-"""How often the verdict takes chance for a difference, on windows of real traces, and whether it finds real gains."""
+"""Measures how often the verdict mistakes chance for a difference, and whether it finds real gains, on real traces."""
 
 import argparse
 import json
@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 VERDICTS = ("better", "worse", "mixed", "inconclusive")
-# The fraction of a multiple of the submit time stands for a random number.
+# The fractional part of a multiple of the submit time serves as a random number.
 AT_RANDOM = "1e-6 * (submit_s * {0} - floor(submit_s * {0}))"
 RULES = {
     "area": "tokens * estimate",

@@ -1,4 +1,4 @@
-"""Checks on a real Slurm whether the gain that `ares tune` predicts comes true. It needs root, and about an hour.
+"""Checks on a real Slurm whether the gain that `ares tune` predicts comes true. It needs root and takes about an hour.
 
 A private cluster runs a congested synthetic workload, and `ares collect` records it. Four new clusters then run another
 workload from the same generator: two with the same settings, one with the slurm.conf that `tune` proposes, and one with
@@ -23,7 +23,7 @@ from typing import Any
 CLUSTER_SCRIPT = Path(__file__).resolve().parent.parent / "scripts" / "slurm-cluster.sh"
 AS_SLURM = ("setpriv", "--reuid=slurm", "--regid=slurm", "--init-groups")
 CPUS = 16
-# Jobs arrive for this long, and ask for all of the CPUs. The work of the first minutes arrives at once.
+# Jobs arrive for this long, and together request all the CPU time. The work of the first minutes arrives at once.
 ARRIVAL_SECONDS = 1200
 BACKLOG_SECONDS = 180
 # The test cluster calculates its priorities this often.
@@ -84,7 +84,7 @@ def run_workload(seed: int) -> None:
 
 @contextmanager
 def deployed(run: str, ares: Path, folder: Path) -> Iterator[None]:
-    """Tunes on the first run, and puts the result into effect as the manual says."""
+    """Tunes on the record of the first run, and puts the result into effect as the manual describes."""
 
     def tune(*options: object) -> None:
         (folder / f"{run}.json").write_text(output_of(ares, "tune", folder / "first", *options, "--json"))
@@ -119,7 +119,7 @@ def run_on_this_cluster(run: str, ares: Path, folder: Path, seed: int) -> None:
 
 
 def run_on_new_clusters(runs: tuple[str, ...], ares: Path, folder: Path, seed: int) -> None:
-    """Each run gets a cluster of its own. The jobs only sleep, so the runs can share a machine."""
+    """Starts one run on a separate cluster. The jobs only sleep, so several runs can share a machine."""
     call = [str(word) for word in (CLUSTER_SCRIPT, "run-site", sys.executable, __file__, ares, "--folder", folder)]
     missing = [run for run in runs if not (folder / run).exists()]
     clusters = [subprocess.Popen([*call, "--seed", str(seed), "--run", run]) for run in missing]

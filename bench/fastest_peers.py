@@ -1,4 +1,4 @@
-"""The forest of 50,000 rows beside scikit-learn-intelex, LightGBM's forest mode and onnxruntime."""
+"""Compares a forest on 50,000 rows with scikit-learn-intelex, LightGBM's forest mode and onnxruntime."""
 
 import json
 import os
@@ -22,11 +22,11 @@ def theirs(peer: str, training: Path, test: Path) -> dict[str, float]:
 
 
 def in_onnxruntime(bench: Bench, model: Path, test: pd.DataFrame) -> float:
-    """It gets our own forest, as `ares export` writes it."""
+    """Returns the CPU seconds that onnxruntime takes to predict with the Ares forest, as `ares export` writes it."""
     bench.ares("export", model, "-o", bench.scratch / "forest.onnx")
     session = one_thread_session(bench.scratch / "forest.onnx")
     headers = dict(zip(FIELDS, ["YieldScopePriority_X", "YieldScopePriority_Y", *FLAGS, *SIZES], strict=True))
-    inputs = {own.name: test[[headers[own.name]]].to_numpy(float) for own in session.get_inputs()}
+    inputs = {field.name: test[[headers[field.name]]].to_numpy(float) for field in session.get_inputs()}
     return cpu_seconds(lambda: session.run(None, inputs), 1)
 
 

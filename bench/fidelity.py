@@ -1,4 +1,4 @@
-"""Calibrates on the first half of each log with starts, and measures the fidelity on its second half."""
+"""Calibrates on the first half of each log that has start times, and measures the fidelity on its second half."""
 
 import argparse
 import json
@@ -12,7 +12,7 @@ SACCT_HEADER = (
     "JobID,JobIDRaw,Cluster,Partition,QOS,Account,Group,GID,User,UID,Submit,Eligible,Start,End,Elapsed,"
     "ExitCode,State,NNodes,NCPUS,ReqCPUS,ReqMem,ReqTRES,AllocTRES,Timelimit,NodeList,JobName"
 )
-# Each log comes with the options that reading it takes.
+# Each log is listed with the options that are needed to read it.
 LOGS = {
     "slurm/tacc-lonestar6.log.gz": [],
     "slurm/sacct-headerless.log.gz": ["--header", SACCT_HEADER],
@@ -33,7 +33,7 @@ def logs(data: Path) -> Iterator[tuple[str, list[str]]]:
 
 
 def run(call: list[str]) -> dict[str, Any] | None:
-    """The result, or None if the command refuses the log."""
+    """Returns the command's JSON result, or None if the command refuses the log."""
     done = subprocess.run([*call, "--json"], capture_output=True, check=False)
     return dict(json.loads(done.stdout)) if done.returncode == 0 else None
 

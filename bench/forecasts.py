@@ -1,4 +1,4 @@
-"""Sets `ares forecast` beside the real starts, a lookup of similar past jobs, and `squeue --start`."""
+"""Compares `ares forecast` with the real start times, a lookup of similar past jobs, and `squeue --start`."""
 
 import argparse
 import csv
@@ -15,7 +15,7 @@ from statistics import mean, median
 from typing import Any
 
 LOOKUP_JOBS = 20
-# The moments of a log, in percent of its span. Its cluster file comes from the first half.
+# The times at which to forecast, in percent of a log's length. The cluster is calibrated on the log's first half.
 LOG_MOMENTS = range(52, 98, 2)
 
 
@@ -30,7 +30,7 @@ class Job:
 
 @dataclass(frozen=True)
 class Outcome:
-    """The seconds from one moment to the start of a job that was then pending: the real ones, and each forecast."""
+    """The seconds from the time of a forecast to the start of a pending job: the real value, and each prediction."""
 
     real: float
     low: float
@@ -45,8 +45,11 @@ def output_of(*command: object) -> str:
 
 
 def lookup(job: Job, now: float, started: list[Job]) -> float:
-    """The median wait that was left for the last jobs of the same user and partition, or else of all, once they had
-    waited as long as this one. If none had, the job waits as long again."""
+    """Predicts a job's remaining wait from recent jobs that had waited at least as long.
+
+    The prediction is their median remaining wait. Jobs of the same user and partition are used if there are any, and
+    all jobs otherwise. If no job had waited as long, this job is predicted to wait as long again.
+    """
     waited = now - job.eligible
     longer = [other for other in started if other.start - other.eligible > waited]
     similar = [other for other in longer if other.owner == job.owner] or longer
@@ -71,7 +74,7 @@ def rows_with_time(file: Path, header: str) -> list[dict[str, str]]:
 def of_site(ares: Path, moment: Path) -> Iterator[Outcome]:
     now = int(moment.name.removeprefix("at-"))
     later_first = sorted(rows_with_time(moment.parent / "sacct.psv", "Start"), key=lambda row: -int(row["Start"]))
-    # Of the attempts of a job that was requeued, the next one counts.
+    # For a job that was requeued, use the next attempt that starts after `now`.
     attempts = sorted(later_first, key=lambda row: int(row["Start"]) >= now)
     jobs = {
         row["JobID"]: Job((row["User"], row["Partition"]), int(row["Eligible"]), int(row["Start"]))
@@ -103,7 +106,7 @@ def of_log(ares: Path, log: Path) -> Iterator[Outcome]:
 
 
 def error_factor(pairs: list[tuple[float, float]]) -> str:
-    """The larger of two waits over the smaller, with a minute added to each, for the median pair."""
+    """Returns the median ratio of the larger wait of a pair to the smaller, with a minute added to each wait."""
     return f"{math.exp(median(abs(math.log((first + 60) / (second + 60))) for first, second in pairs)):.2f}"
 
 

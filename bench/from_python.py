@@ -1,4 +1,4 @@
-"""The Python package beside the command, and beside a built-in order."""
+"""Compares the speed of the Python package with the command, and of a Python policy with a built-in order."""
 
 from functools import partial
 
@@ -18,8 +18,8 @@ def python(bench: Bench) -> None:
         report(f"{name} as a frame, over the same table as CSV", figures, call / command, at_most=1.2)
 
     kth = ares.read(log(bench, "KTH-SP2"))
-    own = ares.Policy(lambda queue: queue["estimate"] * queue["tokens"], admission="easy")
-    built_in, numpy = (cpu_seconds(partial(ares.replay, kth, policy), 9) for policy in ("saf+easy", own))
+    in_python = ares.Policy(lambda queue: queue["estimate"] * queue["tokens"], admission="easy")
+    built_in, numpy = (cpu_seconds(partial(ares.replay, kth, policy), 9) for policy in ("saf+easy", in_python))
     figures = f"built in {built_in * 1e3:.0f} ms, NumPy {numpy * 1e3:.0f} ms"
     report("KTH-SP2 under saf+easy", figures, numpy / built_in, at_most=25)
 

@@ -1,4 +1,4 @@
-"""Labelled jobs as the matrices that `ares train` makes of them."""
+"""Converts labelled jobs to the same matrices that `ares train` builds, so that other libraries get equal input."""
 
 from typing import TypeAlias
 
@@ -13,7 +13,7 @@ SIZES = ["TokenAllocation", "QuotaTokens", "TotalWaitingTimeInMins", "EstimatedR
 
 
 def encoded(table: pd.DataFrame) -> tuple[Matrix, Matrix]:
-    """8 one-hot columns, 4 flags and 4 logs; and the labels."""
+    """Returns the feature matrix (8 one-hot columns, 4 flags and 4 logarithms) and the labels."""
     levels = [table[f"YieldScopePriority_{axis}"].clip(upper=2).fillna(3) for axis in "XY"]
     columns = [level == value for level in levels for value in range(4)]
     columns += [table[name] for name in FLAGS] + [np.log1p(table[name]) for name in SIZES]
@@ -21,7 +21,7 @@ def encoded(table: pd.DataFrame) -> tuple[Matrix, Matrix]:
 
 
 def noisy(real: pd.DataFrame, count: int, seed: int) -> pd.DataFrame:
-    """Distinct synthetic jobs: real ones drawn at random, with noise on the four sizes and on the label."""
+    """Returns distinct synthetic jobs: real jobs drawn at random, with noise added to the four sizes and the label."""
     random = np.random.default_rng(seed)
     table = real.iloc[random.integers(len(real), size=count)].reset_index(drop=True)
     table[SIZES] = table[SIZES] * np.exp(random.normal(0, 0.3, (count, len(SIZES))))

@@ -1,4 +1,4 @@
-"""The forest beside scikit-learn and onnxruntime, on the same matrices and settings."""
+"""Compares the forest's speed with scikit-learn and onnxruntime, on the same matrices and settings."""
 
 import json
 import os
@@ -42,19 +42,19 @@ def ours(bench: Bench, data: tuple[Matrix, Matrix, Matrix], repeats: int, thread
 def small(bench: Bench) -> None:
     rows, labels = encoded(real_labels(bench))
     test, _ = encoded(noisy(real_labels(bench), 100_000, seed=1))
-    own, forest = ours(bench, (rows, labels, test), repeats=5), peer()
+    times, forest = ours(bench, (rows, labels, test), repeats=5), peer()
     fit = cpu_seconds(lambda: forest.fit(rows, labels), repeats=5)
-    report("fit on data_v3_2.csv", f"scikit-learn {fit:.3f} s, ares {own['fit']:.3f} s", fit / own["fit"], 4)
+    report("fit on data_v3_2.csv", f"scikit-learn {fit:.3f} s, ares {times['fit']:.3f} s", fit / times["fit"], 4)
 
     narrow = test.astype(np.float32)
     session = one_thread_session(to_onnx(forest, narrow[:1]).SerializeToString())
     batch = [cpu_seconds(call, 3) for call in (lambda: forest.predict(test), lambda: session.run(None, {"X": narrow}))]
-    figures = f"scikit-learn {batch[0]:.2f} s, onnxruntime {batch[1]:.2f} s, ares {own['batch']:.3f} s"
-    report("predict 100,000 rows", figures, min(batch) / own["batch"], 5)
+    figures = f"scikit-learn {batch[0]:.2f} s, onnxruntime {batch[1]:.2f} s, ares {times['batch']:.3f} s"
+    report("predict 100,000 rows", figures, min(batch) / times["batch"], 5)
     singles = [{"X": narrow[row : row + 1]} for row in range(5000)]
     one = cpu_seconds(lambda: [session.run(None, single) for single in singles], 3) / len(singles)
-    figures = f"onnxruntime {one * 1e6:.1f} µs, ares {own['one_row'] * 1e6:.1f} µs"
-    report("predict one row", figures, one / own["one_row"], 4)
+    figures = f"onnxruntime {one * 1e6:.1f} µs, ares {times['one_row'] * 1e6:.1f} µs"
+    report("predict one row", figures, one / times["one_row"], 4)
 
     cosmos, model = bench.data / "cosmos", bench.scratch / "m.ares"
     trace = [cosmos / "Jobs_OrderBySubmitTime.csv", "--quotas", cosmos / "AU_Hierarchy.csv"]
@@ -66,11 +66,13 @@ def small(bench: Bench) -> None:
 def large(bench: Bench) -> None:
     real = real_labels(bench)
     (rows, labels), (test, truth) = encoded(noisy(real, 100_000, seed=2)), encoded(noisy(real, 20_000, seed=3))
-    own, forest = ours(bench, (rows, labels, test), repeats=1), peer()
+    times, forest = ours(bench, (rows, labels, test), repeats=1), peer()
     fit = cpu_seconds(lambda: forest.fit(rows, labels), repeats=1)
-    report("fit on 100,000 noisy rows", f"scikit-learn {fit:.1f} s, ares {own['fit']:.1f} s", fit / own["fit"], 5)
+    report("fit on 100,000 noisy rows", f"scikit-learn {fit:.1f} s, ares {times['fit']:.1f} s", fit / times["fit"], 5)
     predictions = (forest.predict(test), np.fromfile(bench.scratch / "predictions", "<f8"))
     theirs, mine = (rmse(predicted, truth) for predicted in predictions)
     report("its test RMSE", f"scikit-learn {theirs:.3f}, ares {mine:.3f}", mine / theirs, at_most=1.02)
     two = ours(bench, (rows, labels, test), repeats=1, threads=2)["fit_wall"]
-    report("that fit on two threads, wall", f"{own['fit_wall']:.1f} s, then {two:.1f} s", own["fit_wall"] / two, 1.7)
+    report(
+        "that fit on two threads, wall", f"{times['fit_wall']:.1f} s, then {two:.1f} s", times["fit_wall"] / two, 1.7
+    )

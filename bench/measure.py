@@ -1,4 +1,4 @@
-"""Timing of calls and processes, and the lines of the result."""
+"""Times calls and processes, and prints the rows of the result table."""
 
 import os
 import subprocess
@@ -30,7 +30,7 @@ class Usage:
 
 
 def process(*command: object, repeats: int = 1, reading: Path = NOTHING) -> Usage:
-    """The run that took the least CPU time, since noise only ever adds."""
+    """Returns the run that took the least CPU time, since noise can only add time."""
 
     def once() -> Usage:
         began = time.perf_counter()

@@ -1,4 +1,4 @@
-"""A peer's side of `fastest_peers.py`: one process that reads labelled jobs, fits a forest, and then predicts.
+"""Runs one other library for `fastest_peers.py`: reads labelled jobs, fits a forest and predicts, in one process.
 
 Usage: peer_forest.py PEER TRAIN_CSV TEST_CSV
 """
@@ -15,14 +15,14 @@ from measure import cpu_seconds
 
 
 def forest_of(peer: str, rows: int) -> Any:  # noqa: ANN401
-    """As near to the defaults of `ares train` as the peer can come. Each is imported only by its own process."""
+    """Returns the library's forest, set up as much like `ares train` as possible. Only that library is imported."""
     if peer == "scikit-learn-intelex":
         from sklearnex.ensemble import RandomForestRegressor
 
         return RandomForestRegressor(n_estimators=225, max_features=0.75, n_jobs=1, random_state=0)
     from lightgbm import LGBMRegressor
 
-    # It grows leaf by leaf up to a set number, so these trees are far smaller than ours: a leaf for each 50 rows.
+    # LightGBM grows a set number of leaves, here one for each 50 rows, so its trees are far smaller than those of Ares.
     settings: dict[str, Any] = {"num_leaves": rows // 50, "min_child_samples": 1, "min_child_weight": 0}
     settings |= {"subsample": 0.632, "subsample_freq": 1, "feature_fraction_bynode": 0.75}
     return LGBMRegressor(boosting_type="rf", n_estimators=225, n_jobs=1, random_state=0, verbose=-1, **settings)

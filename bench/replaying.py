@@ -1,4 +1,4 @@
-"""Replays beside `gzip -dc`, and how they grow."""
+"""Compares the time of a replay with that of `gzip -dc`, and measures how it grows with the size of the trace."""
 
 import random
 from collections.abc import Callable
@@ -16,8 +16,8 @@ def log(bench: Bench, name: str) -> Path:
 def logs(bench: Bench) -> None:
     for name in ("KTH-SP2", "CTC-SP2", "SDSC-BLUE"):
         gzip = process("gzip", "-dc", log(bench, name), repeats=15).cpu
-        own = bench.ares("replay", log(bench, name), "--policy", "fcfs+easy", repeats=15).cpu
-        report(f"replay {name}", f"gzip {gzip * 1e3:.0f} ms, ares {own * 1e3:.0f} ms", own / gzip, at_most=2)
+        replay = bench.ares("replay", log(bench, name), "--policy", "fcfs+easy", repeats=15).cpu
+        report(f"replay {name}", f"gzip {gzip * 1e3:.0f} ms, ares {replay * 1e3:.0f} ms", replay / gzip, at_most=2)
     tune = ("tune", log(bench, "KTH-SP2"), "--until", "50%", "--evaluations", 300, "-o", bench.scratch / "t.ares")
     one, two = (bench.ares(*tune, "--threads", threads).wall for threads in (1, 2))
     report("tune on two threads, wall", f"{one:.1f} s, then {two:.1f} s", one / two, 1.7)
@@ -35,7 +35,7 @@ def growth(bench: Bench) -> None:
 
 
 def shaped(bench: Bench, jobs: int, submit: Callable[[int], float]) -> Path:
-    """A synthetic trace for 1,000 tokens, with narrow long jobs and wide short ones: the hard case for a search."""
+    """Writes a synthetic trace for 1,000 tokens. Its narrow long jobs and wide short jobs make the search hard."""
     draw, path = random.Random(1), bench.scratch / "shaped.csv"
     with path.open("w") as file:
         file.write("submit,runtime_s,limit_s,tokens,x,may_yield_others,may_be_yielded\n")
@@ -63,7 +63,7 @@ def shapes(bench: Bench) -> None:
 
 
 def overload(bench: Bench) -> None:
-    """Four times the jobs at a load of 1.5, under the policies whose ranks change as jobs wait."""
+    """Times four times as many jobs at a load of 1.5, under the policies whose ranks change as jobs wait."""
     quotas, tuned = bench.scratch / "quotas.csv", bench.scratch / "tuned.ares"
     traces = {jobs: bench.scratch / f"busy-{jobs}.csv" for jobs in (25_000, 100_000)}
     for jobs, trace in traces.items():
@@ -89,7 +89,7 @@ def overload(bench: Bench) -> None:
 
 
 def scale(bench: Bench) -> None:
-    """What should not add to the cost of a round: idle users, and running jobs that no plan reaches."""
+    """Checks that idle users, and running jobs that no plan reaches, do not add to the cost of a round."""
 
     def seconds(policy: str, cpus: int, jobs: int, users: int, load: float) -> float:
         draw, path = random.Random(1), bench.scratch / "scaled.csv"
@@ -109,15 +109,15 @@ def scale(bench: Bench) -> None:
 
 def conservative(bench: Bench) -> None:
     easy, planned = (
-        bench.ares("replay", log(bench, "RICC"), "-p", own, repeats=3).cpu
-        for own in ("fcfs+easy", "fcfs+conservative:depth=500")
+        bench.ares("replay", log(bench, "RICC"), "-p", policy, repeats=3).cpu
+        for policy in ("fcfs+easy", "fcfs+conservative:depth=500")
     )
     report("RICC, conservative over easy", f"{easy:.2f} s, then {planned:.1f} s", planned / easy, at_most=10)
 
 
 def looking_ahead(bench: Bench) -> None:
     easy, plan = (
-        bench.ares("replay", log(bench, "KTH-SP2"), "-p", own, repeats=3).cpu for own in ("fcfs+easy", "plan")
+        bench.ares("replay", log(bench, "KTH-SP2"), "-p", policy, repeats=3).cpu for policy in ("fcfs+easy", "plan")
     )
     report("KTH-SP2, plan over fcfs+easy", f"{easy * 1e3:.0f} ms, then {plan:.2f} s", plan / easy)
 

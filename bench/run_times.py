@@ -1,4 +1,4 @@
-"""Sets the predictor of run times beside the mean of the user's last two jobs, and beside LightGBM.
+"""Compares the run-time predictor with the mean of the user's last two jobs, and with LightGBM.
 
 Each trace is replayed under `fcfs+easy`. Every method predicts a job's run time at its submission,
 from the jobs that have finished in that replay. The errors are those of the jobs from `--from` on.
@@ -46,8 +46,8 @@ def read_schedule(path: Path) -> list[Job]:
     return jobs
 
 
-def clues(jobs: list[Job]) -> NDArray[np.float64]:
-    """One row for each job. Its first column is the mean of the user's last two run times."""
+def features(jobs: list[Job]) -> NDArray[np.float64]:
+    """Returns one row of features for each job. The first column is the mean of the user's last two run times."""
     of_user: dict[int, list[Job]] = defaultdict(list)
     of_kind: dict[tuple[int, int, float], list[Job]] = defaultdict(list)
     running: list[tuple[float, Job]] = []
@@ -58,11 +58,11 @@ def clues(jobs: list[Job]) -> NDArray[np.float64]:
             of_user[over.user].append(over)
             of_kind[over.user, over.tokens, over.limit].append(over)
         heapq.heappush(running, (job.end, job))
-        own, like = of_user[job.user][-10:], of_kind[job.user, job.tokens, job.limit][-2:]
-        last_two = np.mean([past.run for past in own[-2:]]) if own else job.limit
-        latest = [past[-back].run if len(past) >= back else np.nan for past in (own, like) for back in (1, 2)]
-        usual = np.median([past.run for past in own]) if own else np.nan
-        idle = job.submit - own[-1].end if own else np.nan
+        recent, similar = of_user[job.user][-10:], of_kind[job.user, job.tokens, job.limit][-2:]
+        last_two = np.mean([past.run for past in recent[-2:]]) if recent else job.limit
+        latest = [past[-back].run if len(past) >= back else np.nan for past in (recent, similar) for back in (1, 2)]
+        usual = np.median([past.run for past in recent]) if recent else np.nan
+        idle = job.submit - recent[-1].end if recent else np.nan
         rows.append([min(last_two, job.limit), *latest, usual, idle, job.limit, job.tokens, job.user, job.name])
     return np.array(rows)
 
@@ -92,15 +92,16 @@ def main() -> None:
             schedule = Path(scratch, "schedule.swf")
             subprocess.run([*replay, "--jobs-out", schedule], check=True, capture_output=True)
             jobs = read_schedule(schedule)
-        # First come, first served does not rank by estimates, so this is the same schedule.
+        # `fcfs` does not rank by estimates, so `history-rank` does not change the schedule.
         options = ["--estimates", "history-rank", "--from", arguments.start, "--json"]
         output = subprocess.run([*replay, *options], check=True, capture_output=True).stdout
-        own = json.loads(output)["runs"][0]["estimates"]["history"]
+        ares_errors = json.loads(output)["runs"][0]["estimates"]["history"]
 
-        first, rows, runs = len(jobs) - own["jobs"], clues(jobs), np.array([job.run for job in jobs])
+        first, rows, runs = len(jobs) - ares_errors["jobs"], features(jobs), np.array([job.run for job in jobs])
         peers = (rows[:, 0], by_lightgbm(jobs, rows, first))
         errors = [np.median(np.maximum(peer / runs, runs / peer)[first:]) for peer in peers]
-        print(f"| {name} | " + " | ".join(f"{error:.2f}" for error in [own["median_error_factor"], *errors]) + " |")
+        all_errors = [ares_errors["median_error_factor"], *errors]
+        print(f"| {name} | " + " | ".join(f"{error:.2f}" for error in all_errors) + " |")
 
 
 if __name__ == "__main__":

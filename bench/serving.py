@@ -1,4 +1,4 @@
-"""A decision of `ares serve` beside a round of a replay, with a long queue and a forest."""
+"""Compares the time of a decision of `ares serve` with a round of a replay, for a long queue and a forest."""
 
 import csv
 import heapq
@@ -16,7 +16,7 @@ ROUND_S = 360
 
 
 def synthetic_jobs() -> list[dict[str, Any]]:
-    """A burst fills the queue, and then as much work arrives as the cluster can do."""
+    """Returns jobs that first fill the queue in a burst, and then arrive as fast as the cluster can run them."""
     draw = random.Random(1)
     jobs = []
     for number in range(6 * WAITING):
@@ -29,7 +29,7 @@ def synthetic_jobs() -> list[dict[str, Any]]:
 
 
 def converse(service: subprocess.Popen[str], jobs: list[dict[str, Any]], record: TextIO) -> int:
-    """Runs the jobs as the service says, writes down every line that it is sent, and counts the decisions."""
+    """Runs the jobs as the service decides, records every line sent to the service, and counts the decisions."""
 
     def send(**message: object) -> dict[str, Any]:
         assert service.stdin and service.stdout
@@ -54,7 +54,7 @@ def converse(service: subprocess.Popen[str], jobs: list[dict[str, Any]], record:
 
 
 def serving(bench: Bench) -> None:
-    """Both sides do all their work: the service reads every event, and the replay reads its trace."""
+    """Times both sides including their input: the service reads every event, and the replay reads its trace."""
     jobs, trace, lines = synthetic_jobs(), bench.scratch / "queue.csv", bench.scratch / "lines.jsonl"
     with trace.open("w", newline="") as file:
         writer = csv.DictWriter(file, jobs[0])

@@ -1,4 +1,8 @@
-"""Replays on nodes: a real site beside its pool, a forecast beside that replay, and how a synthetic site grows."""
+"""Times replays on nodes.
+
+It compares a real site with the same jobs on a pool, and a forecast with a replay of that site. It also measures how
+the time grows with the size of a synthetic site.
+"""
 
 import csv
 import random
@@ -21,7 +25,7 @@ PartitionName=gpu Nodes=g[1-{with_gpus}]
 
 
 def generated(bench: Bench, jobs: int, nodes: int) -> Path:
-    """A synthetic site whose jobs come in bursts, and ask for 85% of its CPUs."""
+    """Writes a synthetic site whose jobs arrive in bursts and request 85% of its CPUs."""
     draw, folder = random.Random(1), bench.scratch / f"site-{nodes}"
     folder.mkdir()
     (folder / "slurm.conf").write_text(CONF.format(plain=nodes - nodes // 10, with_gpus=nodes // 10))
@@ -45,7 +49,7 @@ def generated(bench: Bench, jobs: int, nodes: int) -> Path:
 
 
 def backlog(bench: Bench, site: Path, pending: int) -> Path:
-    """A synthetic moment of a real site: its replay up to the middle of its time, with the next jobs all waiting."""
+    """Writes a snapshot of a real site for a forecast: its replay up to the midpoint, with the next jobs pending."""
     folder, schedule = bench.scratch / "moment", bench.scratch / "schedule.csv"
     folder.mkdir()
     for name in ("slurm.conf", "assoc.txt", "qos.txt"):
@@ -85,7 +89,7 @@ def sites(bench: Bench) -> None:
 
 
 def large_site(bench: Bench) -> None:
-    """Needs `tools/big-site.py` beside the real data, which writes a synthetic university cluster."""
+    """Needs `tools/big-site.py` in the folder of the real data. That script writes a synthetic university cluster."""
 
     def written(days: int) -> Path:
         folder = bench.scratch / f"university-{days}"

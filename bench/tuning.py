@@ -18,12 +18,12 @@ LOGS = {
     "RICC": "swf/RICC-2010-2.swf.gz",
     "Curie": "swf/CEA-Curie-2011-2.1-cln.swf.gz",
 }
-# Its recorded starts put three times its nodes in use, so they show no facts worth applying.
+# By Mira's recorded starts, three times its nodes were in use, so its size is given here and not inferred.
 MIRAS_POOL = ["--tokens", "nodes", "--capacity", "160768"]
 
 
 def unseen_runs(binary: str, trace: list[str], split: str, options: list[str]) -> list[dict[str, Any]]:
-    """The tuned model's run on the jobs from `split` on, for each seed."""
+    """Returns, for each seed, the tuned model's replay of the jobs from `split` on."""
     runs = []
     with tempfile.TemporaryDirectory() as scratch:
         model = str(Path(scratch, "tuned.ares"))
@@ -35,12 +35,12 @@ def unseen_runs(binary: str, trace: list[str], split: str, options: list[str]) -
 
 
 def ratios(runs: list[dict[str, Any]], figure: str) -> list[float]:
-    return [own["changes"][figure]["value"] / own["changes"][figure]["baseline"] for own in runs]
+    return [run["changes"][figure]["value"] / run["changes"][figure]["baseline"] for run in runs]
 
 
 def print_row(name: str, runs: list[dict[str, Any]], figures: list[str], more: list[str]) -> None:
     cells = [", ".join(f"{ratio:.2f}" for ratio in ratios(runs, figure)) for figure in figures]
-    verdicts = ", ".join(own["verdict"] for own in runs)
+    verdicts = ", ".join(run["verdict"] for run in runs)
     print("| " + " | ".join([name, *cells, verdicts, *more]) + " |", flush=True)
 
 
@@ -55,7 +55,7 @@ def cosmos(binary: str, data: Path) -> None:
         "the default": [],
     }.items():
         runs = unseen_runs(binary, trace, "1d", options)
-        losses = {key for own in runs for key, change in own["changes"].items() if change["direction"] == "worse"}
+        losses = {key for run in runs for key, change in run["changes"].items() if change["direction"] == "worse"}
         print_row(name, runs, figures, [", ".join(sorted(losses))])
 
 
@@ -65,14 +65,14 @@ def logs(binary: str, data: Path) -> None:
     for name, file in LOGS.items():
         trace = [str(data / file), *(MIRAS_POOL if name == "Mira" else [])]
         runs = unseen_runs(binary, trace, "50%", [])
-        chosen = ", ".join(own["tuning"]["finalists"][0]["name"].split(",")[0] for own in runs)
+        chosen = ", ".join(run["tuning"]["finalists"][0]["name"].split(",")[0] for run in runs)
         print_row(name, runs, ["mean_delay", "longest_delay"], [chosen])
         means.append(ratios(runs, "mean_delay"))
     print("\nGeometric means: " + ", ".join(f"{geometric_mean(seed):.2f}" for seed in zip(*means, strict=True)))
 
 
 def targets(binary: str, data: Path) -> None:
-    """Each target of `tune --for` with the default seed. An export is replayed in place of its model."""
+    """Measures each target of `tune --for` with the default seed. For ONNX, the exported file is replayed."""
     cosmos = [str(data / "cosmos/Jobs_OrderBySubmitTime.csv"), "--quotas", str(data / "cosmos/AU_Hierarchy.csv")]
     traces = [("Cosmos", cosmos, "1d"), *((name, [str(data / LOGS[name])], "50%") for name in ("KTH-SP2", "SDSC-BLUE"))]
     print("\n| trace | target | mean delay | longest delay | verdict | what was chosen |\n" + "|---" * 6 + "|")

@@ -1,9 +1,9 @@
-"""Learn job priorities, replay a cluster's jobs under them, and compare the result with today's scheduler.
+"""Learn job priorities, simulate a cluster's jobs under them, and compare the result with the current scheduler.
 
     result = ares.replay("jobs.csv", quotas="tree.csv", policies=["quota", lambda queue: queue["estimate"]])
     result.runs[1]["delay_min"]["mean"]
 
-Every table is a path, or a pandas, polars or Arrow frame. The settings of the ``ares`` command are keywords.
+A table can be a path, or a pandas, polars or Arrow frame. The options of the ``ares`` command are keyword arguments.
 """
 
 from importlib import import_module
@@ -58,7 +58,7 @@ if TYPE_CHECKING:
     from ._environment import SchedulingEnv as SchedulingEnv
     from ._estimator import ForestRegressor as ForestRegressor
 
-# The names that need an extra are left out, so that `from ares import *` works without it.
+# The names that need an optional dependency are left out, so that `from ares import *` works without it.
 __all__ = [
     "AresError",
     "AresWarning",

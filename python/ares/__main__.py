@@ -8,7 +8,7 @@ from . import _native
 
 def main() -> int:
     """Runs the command that the process was started with."""
-    # Python's own handler would only take note of Ctrl-C, and the command would go on.
+    # Python's handler would only set a flag on Ctrl-C, and the native command would keep running.
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
     return _native.main([sys.executable, "-m", "ares"], sys.argv[1:])

@@ -1,4 +1,4 @@
-"""The commands as calls. Each releases the GIL while it works, and Ctrl-C stops it."""
+"""The public functions, one for each command. Each releases the GIL while it works, and Ctrl-C stops it."""
 
 from __future__ import annotations
 
@@ -53,31 +53,31 @@ if TYPE_CHECKING:
 
 
 def read(file: Table, **options: Unpack[ReadOptions]) -> pd.DataFrame:
-    """Reads any file that Ares can: CSV, Excel, Parquet, an SWF log, a ``sacct`` dump.
+    """Reads any file that Ares supports, such as CSV, Excel, Parquet, an SWF log or the output of ``sacct``.
 
-    A trace comes with a row for each job, its times in seconds, under headers that ``replay`` knows. Any other table
-    keeps its own columns. ``attrs["read"]`` accounts for every row, and ``attrs["capacity"]`` is the cluster's size if
-    the file gives it.
+    A trace is returned with one row for each job, with times in seconds and with headers that ``replay`` knows. Any
+    other table keeps its columns. ``attrs["read"]`` counts the rows that were used and skipped, and
+    ``attrs["capacity"]`` is the cluster's size if the file gives it.
     """
     from . import _frames
 
-    lists, capacity, account, warnings = _native.read(given(file, "file"), Call("read", [file], options))
+    lists, capacity, summary, warnings = _native.read(given(file, "file"), Call("read", [file], options))
     warn(warnings)
     frame = _frames.frame(lists)
     size, is_peak = capacity or (None, False)
-    frame.attrs.update(read=json.loads(account), capacity=size, capacity_is_peak=is_peak)
+    frame.attrs.update(read=json.loads(summary), capacity=size, capacity_is_peak=is_peak)
     return frame
 
 
 def inspect(file: Table, *, threads: int | None = None, **options: Unpack[ReadOptions]) -> Result:
-    """Shows what Ares understands of a trace, a site, a table or a model file."""
+    """Shows how Ares understands a trace, a site, a table or a model file."""
     return Result(_native.inspect(given(file, "file"), Call("inspect", [file], options, threads=threads)))
 
 
 def label(
     jobs: Table, *, seed: int | None = None, threads: int | None = None, **options: Unpack[LabelOptions]
 ) -> Labelling:
-    """Labels a table of jobs, or queues that are sampled from a trace, by rule. The result's ``jobs`` has the labels."""
+    """Labels a table of jobs, or waiting jobs sampled from a trace, by rule. The result's ``jobs`` has the labels."""
     call = Call("label", [jobs], with_capacity(jobs, options), seed, threads)
     result = Labelling(_native.label(given(jobs, "jobs"), call))
     result._align(None if options.keys() & {"samples", "at"} else jobs)
@@ -87,7 +87,7 @@ def label(
 def train(
     labelled: Table, *, seed: int | None = None, threads: int | None = None, **options: Unpack[TrainOptions]
 ) -> Training:
-    """Learns a priority from labelled jobs. The result's ``model`` is the model."""
+    """Trains a priority model on labelled jobs. The model is the result's ``model`` attribute."""
     return Training(_native.train(given(labelled, "labelled"), Call("train", [labelled], options, seed, threads)))
 
 
@@ -99,9 +99,9 @@ def predict(
     threads: int | None = None,
     **options: Unpack[TableOptions],
 ) -> pd.DataFrame:
-    """The jobs with their ``predicted_priority``; the lowest goes first. ``explain`` adds each feature's part in it.
+    """Returns the jobs with a ``predicted_priority`` column, in which the lowest value goes first.
 
-    A pandas frame keeps its index, so that the scores can be assigned to it.
+    ``explain`` adds each feature's contribution. A pandas frame keeps its index, so the scores can be assigned to it.
     """
     from . import _frames
 
@@ -125,20 +125,22 @@ def compare(
     threads: int | None = None,
     **options: Unpack[ReplayOptions],
 ) -> Comparison:
-    """Sets a policy's order of a queue beside that of the ``baseline``, or else beside the scheduler's own.
+    """Compares a policy's ranking of a queue with that of ``baseline``, or by default with the scheduler's ranking.
 
-    The queue is a ``snapshot``, or it is the one that a ``trace`` has ``at`` some time.
+    The queue is either a ``snapshot`` (a table of waiting jobs), or the queue of a replayed ``trace`` at time ``at``.
     """
     queue = trace if snapshot is None else snapshot
     if queue is None or (trace is None) != (at is None) or (snapshot is not None and trace is not None):
         raise TypeError("compare needs either a snapshot, or both trace= and at=")
     if isinstance(model, Model) and isinstance(baseline, Model):
         baseline = Policy(baseline, name="baseline")
-    own, *other = entries([model] if baseline is None else [model, baseline], queue)
-    arguments = [own.title, queue, *(entry.title for entry in other)]
+    candidate, *other = entries([model] if baseline is None else [model, baseline], queue)
+    arguments = [candidate.title, queue, *(entry.title for entry in other)]
     call = Call("compare", arguments, with_capacity(trace, options), seed, threads)
     table = given(queue, "snapshot" if trace is None else "trace")
-    result = Comparison(_native.compare(table, own, next(iter(other), None), None if at is None else word(at), call))
+    result = Comparison(
+        _native.compare(table, candidate, next(iter(other), None), None if at is None else word(at), call)
+    )
     result._align(snapshot)
     return result
 
@@ -151,7 +153,10 @@ def audit(
     threads: int | None = None,
     **options: Unpack[TableOptions],
 ) -> Audit:
-    """Looks for a priority that goes the wrong way: in a model, in labelled ``jobs``, or in a model on those jobs."""
+    """Checks that each feature moves the priority in its expected direction.
+
+    The check applies to a model, to the labels of ``jobs``, or, if both are given, to the model on those jobs.
+    """
     if model is None and jobs is None:
         raise TypeError("audit needs a model, or jobs=, or both")
     call = Call("audit", [_named(model), jobs], options, seed, threads)
@@ -169,12 +174,12 @@ def replay(
     threads: int | None = None,
     **options: Unpack[SampledReplayOptions],
 ) -> Replay:
-    """Replays a trace or a site under each policy, and compares the others with the first.
+    """Simulates a trace or a site under each policy, and compares each policy with the first.
 
-    ``ares.Policy`` says what a policy can be. A dict gives each its name. ``check`` verifies every schedule.
+    See ``ares.Policy`` for what a policy can be. Pass a dict to name the policies. ``check`` verifies every schedule.
     """
     listed = entries(policies, trace)
-    call = Call("replay", [trace, [own.title for own in listed]], with_capacity(trace, options), seed, threads)
+    call = Call("replay", [trace, [entry.title for entry in listed]], with_capacity(trace, options), seed, threads)
     return Replay(_native.replay(given(trace, "trace"), listed, check, call))
 
 
@@ -188,16 +193,16 @@ def explain(
     threads: int | None = None,
     **options: Unpack[ReplayOptions],
 ) -> Result:
-    """Says why a job waited under each policy, and when it could have been expected to start."""
+    """Explains why a job waited under each policy. With ``at``, also forecasts its start from what was known then."""
     settings = {**with_capacity(trace, options), "job": str(job), "at": None if at is None else word(at)}
     call = Call("explain", [trace], settings, seed, threads)
     return Result(_native.explain(given(trace, "trace"), entries(policies, trace), call))
 
 
 def run(scenario: Path, output: Path | None = None, *, seed: int | None = None, threads: int | None = None) -> Scenario:
-    """Trains, replays and compares as a scenario file says, and writes the files that it names.
+    """Runs the steps of a scenario file, and writes the files that the scenario names.
 
-    ``output`` is the path of a workbook.
+    ``output`` is the path of an Excel workbook to write.
     """
     return Scenario(_native.run(scenario, output, seed, Call("run", [scenario], {}, seed, threads)))
 
@@ -210,7 +215,10 @@ def sweep(
     threads: int | None = None,
     **options: Unpack[SampleOptions],
 ) -> Sweep:
-    """Replays the grid of a sweep file. Finished replays are kept in the folder ``cells``, and are not made again."""
+    """Replays every combination of the settings in a sweep file.
+
+    Finished replays are stored in the folder ``cells``, and are not run again.
+    """
     return Sweep(_native.sweep(sweep, cells, Call("sweep", [sweep], options, seed, threads)))
 
 
@@ -222,10 +230,10 @@ def tune(
     threads: int | None = None,
     **options: Unpack[TuneOptions],
 ) -> Tuning:
-    """Learns a priority from replays alone, and judges it on jobs that it has not seen.
+    """Learns a policy from replays of a trace, without labels, and tests it on jobs that the search has not seen.
 
-    With ``around`` it keeps the scores of that model, or of a forest that it trains on that labelled table, and learns
-    only what protects the longest waits.
+    ``around`` is a model, or a labelled table on which a forest is trained first. That model's scores are kept, and
+    only its guard against starvation and its source of run-time estimates are chosen.
     """
     if hasattr(around, "predict") and not isinstance(around, Model):
         raise TypeError("around takes an ares.Model or a labelled table; ares.Model.from_estimator reads other trees")
@@ -237,14 +245,14 @@ def tune(
 
 
 def calibrate(trace: Table, *, threads: int | None = None, **options: Unpack[CalibrateOptions]) -> Calibration:
-    """Works out a cluster from a job log with starts. Save the result, and pass that file as ``cluster``."""
+    """Infers a cluster's settings from a trace with start times. Save the result, and pass the file as ``cluster``."""
     return Calibration(_native.calibrate(given(trace, "trace"), Call("calibrate", [trace], options, threads=threads)))
 
 
 def validate(
     trace: Table, policy: str | None = None, *, threads: int | None = None, **options: Unpack[ReplayOptions]
 ) -> Validation:
-    """Sets the replayed waits of a site or a trace beside the recorded ones."""
+    """Compares the simulated waits of a site or a trace with the recorded waits."""
     call = Call("validate", [trace, policy], with_capacity(trace, options), threads=threads)
     return Validation(_native.validate(given(trace, "trace"), policy, call))
 
@@ -257,9 +265,9 @@ def whatif(
     threads: int | None = None,
     **options: Unpack[WhatIfOptions],
 ) -> WhatIf:
-    """Tries each change on a site, such as ``"PriorityWeightAge=5000"`` or the path of a slurm.conf.
+    """Simulates each change on a site. A change is text such as ``"PriorityWeightAge=5000"``, or a slurm.conf's path.
 
-    With no change, it finds what holds the site's jobs back. With ``price`` and ``budget``, it also finds what to buy.
+    Without a change, it finds what delays the site's jobs. With ``price`` and ``budget``, it also finds nodes to buy.
     """
     if isinstance(try_, Mapping):
         try_ = [f"{key}={word(value)}" for key, value in try_.items()]
@@ -275,7 +283,7 @@ def forecast(
     threads: int | None = None,
     **options: Unpack[ForecastOptions],
 ) -> Forecast:
-    """Says when each pending job of a site will start. Without a site, it asks the Slurm of this machine."""
+    """Forecasts when each pending job of a site will start. Without a site, it queries this machine's Slurm cluster."""
     return Forecast(_native.forecast(top, Call("forecast", [], {"site": site, **options}, seed, threads)))
 
 
@@ -287,14 +295,14 @@ def split(keys: Table, *, threads: int | None = None, **options: Unpack[SplitOpt
 def tasks(
     tasks: Table, *, queues: Path | None = None, threads: int | None = None, **options: Unpack[TaskOptions]
 ) -> Result:
-    """Schedules the tasks of jobs on slots under each policy."""
+    """Simulates how the tasks of several jobs share a cluster's slots under each policy."""
     return Result(_native.tasks(given(tasks, "tasks"), queues, Call("tasks", [tasks], options, threads=threads)))
 
 
 def generate(
     jobs: int | None = None, *, load: float | None = None, seed: int | None = None
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """A synthetic trace, and its tree of quotas."""
+    """Returns a synthetic trace and its quota tree."""
     from . import _frames
 
     trace, quotas = _native.generate(Call("generate", [], {"jobs": jobs, "load": load}, seed))
@@ -302,7 +310,7 @@ def generate(
 
 
 def export(model: Model | Path, path: Path, *, vectors: Path | None = None, seed: int | None = None) -> None:
-    """The same as ``Model.export``."""
+    """Writes a model as ONNX. See ``Model.export``."""
     Model._of(native(model)).export(path, vectors=vectors, seed=seed)
 
 
@@ -313,12 +321,12 @@ def import_(
     higher_is_urgent: bool = False,
     check: Table | None = None,
 ) -> Model:
-    """The same as ``Model.from_onnx``."""
+    """Imports a tree ensemble from ONNX. See ``Model.from_onnx``."""
     return Model.from_onnx(file, features, higher_is_urgent=higher_is_urgent, check=check)
 
 
 def report(result: Result, path: Path | None = None) -> str:
-    """Any result as one HTML page, which is also written to ``path`` if there is one."""
+    """Returns any result as one HTML page, and also writes the page to ``path`` if that is given."""
     return result.report(path)
 
 

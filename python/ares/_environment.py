@@ -1,4 +1,4 @@
-"""The mock cluster as a Gymnasium environment."""
+"""The simulated cluster as a Gymnasium environment, for reinforcement learning."""
 
 from __future__ import annotations
 
@@ -27,14 +27,15 @@ LARGEST = float(np.finfo(np.float32).max)
 
 
 class SchedulingEnv(gymnasium.Env[Observation, np.int64]):
-    """An agent picks the job that goes next, among the ``places`` oldest that wait.
+    """An environment in which the agent picks the next job from the ``places`` oldest waiting jobs.
 
-    An episode is ``jobs`` jobs in a row on an empty cluster, or the whole trace with ``jobs=None``. The seed of
-    ``reset`` picks where they begin, unless ``options={"first": n}`` does. The rewards of an episode add up to minus its
-    mean delay in minutes.
+    An episode is ``jobs`` consecutive jobs on an empty cluster, or the whole trace with ``jobs=None``. The seed of
+    ``reset`` picks the first job, unless you pass ``options={"first": n}``. The rewards of an episode add up to the
+    negative of its mean delay in minutes.
 
-    An observation has ``jobs``, with the ``features`` of each place; ``cluster``, with the free tokens and all tokens;
-    and ``action_mask``. Picking an empty place picks the oldest job. The last ``info`` has the episode's ``figures``.
+    An observation has three keys: ``jobs`` holds the ``features`` of the job in each place, ``cluster`` holds the free
+    and the total tokens, and ``action_mask`` marks the places that hold a job. Picking an empty place picks the oldest
+    job. The ``info`` of the last step has the episode's metrics under the key ``figures``.
     """
 
     __module__ = "ares"
@@ -56,7 +57,7 @@ class SchedulingEnv(gymnasium.Env[Observation, np.int64]):
         call = Call("SchedulingEnv", [trace], with_capacity(trace, options))
         self._arguments = (given(trace, "trace"), f"fcfs+{admission}" if admission else "fcfs", self.features, call)
         self._episodes = _native.Episodes(*self._arguments)
-        # The first job of the episode, and the picks since then. A pickle repeats them.
+        # The episode's first job and the picks so far. Unpickling repeats them to restore the episode.
         self._first: int | None = None
         self._picks: list[int] = []
         warn(self._episodes.warnings)
@@ -73,7 +74,7 @@ class SchedulingEnv(gymnasium.Env[Observation, np.int64]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
-        """Begins an episode. Its ``info`` has ``first``, the position of its first job in the trace."""
+        """Starts an episode. The ``info`` has the key ``first``, the index in the trace of the episode's first job."""
         super().reset(seed=seed)
         last = self._all_jobs - self._jobs
         first = int(options["first"] if options and "first" in options else self.np_random.integers(last + 1))
@@ -84,7 +85,7 @@ class SchedulingEnv(gymnasium.Env[Observation, np.int64]):
         return self._observe(), {"first": first}
 
     def step(self, action: int | np.int64) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
-        """Ranks the job at that place next, and runs on until there is a choice again."""
+        """Ranks the job in the given place next, and simulates until the agent has another choice to make."""
         if not 0 <= action < self.places:
             raise AresError(f"an action is a place from 0 to {self.places - 1}, and not {action}")
         place = int(action) if action < self._waiting else 0
@@ -96,11 +97,11 @@ class SchedulingEnv(gymnasium.Env[Observation, np.int64]):
         return observation, -added_delay, is_over, False, info
 
     def action_masks(self) -> NDArray[np.bool_]:
-        """Which places hold a job, as sb3-contrib's ``MaskablePPO`` asks."""
+        """Returns which places hold a job, in the form that sb3-contrib's ``MaskablePPO`` expects."""
         return np.arange(self.places) < self._waiting
 
     def schedule(self) -> pd.DataFrame:
-        """Once the episode is over: its jobs, as a replay's ``jobs`` has them."""
+        """Returns the schedule of a finished episode, with the same columns as a replay's ``jobs``."""
         from . import _frames
 
         return _frames.frame(self._episodes.jobs())

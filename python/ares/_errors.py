@@ -1,4 +1,4 @@
-"""What Ares raises and warns of."""
+"""The exception and the warning that the package uses."""
 
 import os
 import sys
@@ -7,19 +7,19 @@ from collections.abc import Iterable
 
 
 class AresError(ValueError):
-    """An input or a setting that Ares cannot use. The message names the place and the fix."""
+    """An input or a setting that Ares cannot use. The message says where the problem is and how to fix it."""
 
     __module__ = "ares"
 
 
 class AresWarning(UserWarning):
-    """Something in the input that may change a result."""
+    """A problem in the input that may affect a result."""
 
     __module__ = "ares"
 
 
 def warn(messages: Iterable[str]) -> None:
-    """Points each warning at the first line outside this package."""
+    """Issues the warnings, and attributes them to the nearest caller outside this package."""
     frame, level, package = sys._getframe(), 1, os.path.dirname(__file__) + os.sep
     while frame.f_back and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1

@@ -1,4 +1,4 @@
-"""The forest as a scikit-learn estimator."""
+"""The Ares random forest as a scikit-learn estimator."""
 
 from __future__ import annotations
 
@@ -19,16 +19,17 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted, chec
 from . import _native, _nodes
 from ._errors import AresError, AresWarning
 
-# A missing value stands in the matrix as one that is beyond all others.
+# In the matrix, a missing value is replaced by a number beyond all real values, with either sign.
 BEYOND_ALL = 1e300
-# With more repeats than this for each row, every tree would draw nearly all rows, and the trees would be alike.
+# Whole weights act as repeated rows up to this mean. Above it, every tree would draw nearly all rows, and the trees
+# would be nearly identical.
 MOST_REPEATS = 5
-# Other weights are rounded to whole numbers with about this sum.
+# All other weights are scaled and rounded to whole numbers that add up to about this sum.
 SUM_OF_WEIGHTS = 2**30
 
 
 def _whole_weights(weights: NDArray[np.float64]) -> tuple[NDArray[np.uint32], int]:
-    """The weights as whole numbers, and how many rows a tree draws."""
+    """Returns the weights as whole numbers, and the number of rows that each tree draws."""
     total, rows = weights.sum(), len(weights)
     if (weights % 1 == 0).all() and total <= MOST_REPEATS * rows:
         return weights.astype(np.uint32), int(total)
@@ -38,7 +39,7 @@ def _whole_weights(weights: NDArray[np.float64]) -> tuple[NDArray[np.uint32], in
 class ForestRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """Ares's random forest, on any matrix of numbers. A missing value is NaN.
 
-    The parameters mean what they do in scikit-learn's ``RandomForestRegressor``, and the defaults are those of
+    The parameters have the same meanings as in scikit-learn's ``RandomForestRegressor``, and the same defaults as
     ``ares train``. ``random_state`` has a fixed default, and ``n_jobs`` never changes a result.
     """
 
@@ -73,7 +74,7 @@ class ForestRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> ForestRegressor:
-        """Grows the trees. A row's weight is its chance to be drawn for a tree."""
+        """Fits the trees. A row's weight sets its chance of being drawn for a tree."""
         records, targets = validate_data(self, X, y, dtype=np.float64, y_numeric=True, ensure_all_finite="allow-nan")
         weights = _check_sample_weight(sample_weight, records, dtype=np.float64, ensure_non_negative=True)
         if not weights.any():
@@ -104,7 +105,7 @@ class ForestRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         for stale in ("oob_prediction_", "oob_score_"):
             self.__dict__.pop(stale, None)
         if left_out is not None:
-            # No tree has drawn a row that has no weight.
+            # Rows with zero weight are out of bag for every tree, so the whole forest predicts them.
             self.oob_prediction_ = np.empty(len(targets))
             self.oob_prediction_[weights == 0] = self.forest_.predict(self._columns(records[weights == 0]), threads)
             self.oob_prediction_[order] = left_out
@@ -112,7 +113,7 @@ class ForestRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def predict(self, X: ArrayLike) -> NDArray[np.float64]:
-        """The mean of the trees' predictions for each row."""
+        """Returns the mean of the trees' predictions for each row."""
         check_is_fitted(self)
         records = validate_data(self, X, dtype=np.float64, reset=False, ensure_all_finite="allow-nan")
         return self.forest_.predict(self._columns(records), effective_n_jobs(self.n_jobs))
@@ -125,16 +126,17 @@ class ForestRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return _nodes.importances(nodes, self._feature_of_column[nodes["column"]], self.n_features_in_)
 
     def shap_model(self) -> dict[str, Any]:
-        """The trees for SHAP: ``shap.TreeExplainer(forest.shap_model())(X)``."""
+        """Returns the trees in a form that SHAP accepts: ``shap.TreeExplainer(forest.shap_model())(X)``."""
         check_is_fitted(self)
         nodes = self.forest_.nodes()
         columns = nodes["column"]
         return _nodes.shap_model(nodes, self._feature_of_column[columns], self._fill[columns] <= nodes["threshold"])
 
     def _learn_gaps(self, records: NDArray[np.float64]) -> None:
-        """A feature with missing values gets two columns, so that a split can send them to either side.
+        """Decides how missing values are filled in.
 
-        A feature that has none here takes its median for any that come later.
+        A feature with missing values gets two columns, so that a split can send those values to either side. For a
+        feature that has none in training, later missing values are replaced by its median.
         """
         has_gaps = np.isnan(records).any(axis=0)
         self._feature_of_column = np.concatenate([np.arange(records.shape[1]), np.flatnonzero(has_gaps)])
@@ -165,7 +167,7 @@ class ForestRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         if wanted in ("sqrt", "log2"):
             wanted = max(1, int(math.sqrt(width) if wanted == "sqrt" else math.log2(width)))
         if isinstance(wanted, Integral) and int(wanted) >= 1:
-            # A quarter more, so that rounding the share's product gives this count.
+            # The extra quarter ensures that the fraction times the width rounds to exactly this count.
             return min(1.0, (int(wanted) + 0.25) / width)
         if isinstance(wanted, Real) and 0 < float(wanted) <= 1:
             return float(wanted)

@@ -1,4 +1,4 @@
-"""Data frames as the typed columns that the native half takes and gives."""
+"""Converts data frames to and from the typed columns that the native module uses."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ ARROW_TYPES = {
 
 @dataclass
 class Column:
-    """Each value is 64 bits: those of a real number, a position among the texts, or a count."""
+    """One column. Each value is 64 bits wide: the bits of a float, an index into ``texts``, or an integer."""
 
     name: str
     kind: str
@@ -50,14 +50,14 @@ def _as_texts(values: Sequence[object]) -> pa.Array:
 
 
 def _kind(values: pa.Array) -> str:
-    of = values.type
-    if pa.types.is_integer(of):
-        return "text" if of == pa.uint64() and (pc.max(values).as_py() or 0) >> 63 else "whole"
-    if pa.types.is_timestamp(of) or pa.types.is_date(of):
-        return "instant" if getattr(of, "tz", None) else "wall_time"
-    if pa.types.is_floating(of) or (pa.types.is_decimal(of) and of.scale > 0):
+    dtype = values.type
+    if pa.types.is_integer(dtype):
+        return "text" if dtype == pa.uint64() and (pc.max(values).as_py() or 0) >> 63 else "whole"
+    if pa.types.is_timestamp(dtype) or pa.types.is_date(dtype):
+        return "instant" if getattr(dtype, "tz", None) else "wall_time"
+    if pa.types.is_floating(dtype) or (pa.types.is_decimal(dtype) and dtype.scale > 0):
         return "real"
-    return "flag" if pa.types.is_boolean(of) else "duration" if pa.types.is_duration(of) else "text"
+    return "flag" if pa.types.is_boolean(dtype) else "duration" if pa.types.is_duration(dtype) else "text"
 
 
 def _is_castable(kind: pa.DataType) -> bool:
@@ -66,7 +66,7 @@ def _is_castable(kind: pa.DataType) -> bool:
 
 
 def _column(name: str, values: pa.Array | pa.ChunkedArray) -> Column:
-    # Arrow trusts the offsets and indices of an array, so a damaged one would crash the process.
+    # Arrow does not check the offsets and indices of an array, so a damaged array would crash the process.
     try:
         values.validate(full=True)
     except pa.ArrowException as error:
@@ -81,7 +81,7 @@ def _column(name: str, values: pa.Array | pa.ChunkedArray) -> Column:
         )
         coded = coded.cast(pa.large_string()).combine_chunks().dictionary_encode()
         return Column(name, kind, _counts(coded.indices), coded.dictionary.to_pylist())
-    # Times are cut to milliseconds, which a safe cast would refuse.
+    # Times are truncated to milliseconds, which a safe cast would refuse to do.
     values = values.cast(ARROW_TYPES[kind], safe=False)
     if kind == "real":
         return Column(name, kind, np.ascontiguousarray(values.fill_null(np.nan)).view(np.int64))
@@ -93,19 +93,19 @@ def _of_series(series: pd.Series) -> pa.ChunkedArray:
         series = pd.Series(np.asarray(series))
     try:
         values = pa.array(series, from_pandas=True)
-        of = values.type.value_type if pa.types.is_dictionary(values.type) else values.type
-        # Arrow keeps intervals and periods in forms of its own, which are not the texts that the user sees.
-        is_plain = not isinstance(of, pa.BaseExtensionType)
+        dtype = values.type.value_type if pa.types.is_dictionary(values.type) else values.type
+        # Arrow stores intervals and periods as extension types, which differ from the text that the user sees.
+        is_plain = not isinstance(dtype, pa.BaseExtensionType)
     except (pa.ArrowException, OverflowError, TypeError, ValueError):
         is_plain = False
     if not is_plain:
-        # Such a column, or one of mixed types, is read as a text file's would be.
+        # Such a column, or a column of mixed types, is converted to text and parsed like a column of a text file.
         values = _as_texts([None if is_gap else value for value, is_gap in zip(series, series.isna(), strict=True)])
     return values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([values])
 
 
 def _of_values(values: Any) -> pa.Array | pa.ChunkedArray:  # noqa: ANN401
-    """One column of a dict."""
+    """Converts one column of a dict to an Arrow array."""
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
     try:
@@ -115,17 +115,21 @@ def _of_values(values: Any) -> pa.Array | pa.ChunkedArray:  # noqa: ANN401
 
 
 def columns(frame: object, name: str) -> list[Column]:
-    """The columns of a pandas, polars or Arrow frame, or of a dict of arrays."""
+    """Returns the columns of a pandas, polars or Arrow frame, or of a dict of arrays."""
     if isinstance(frame, pd.DataFrame):
         levels = [
-            (own, frame.index.get_level_values(at).to_series()) for at, own in enumerate(frame.index.names) if own
+            (level_name, frame.index.get_level_values(index).to_series())
+            for index, level_name in enumerate(frame.index.names)
+            if level_name
         ]
         named = [level for level in levels if level[0] not in frame.columns] + list(frame.items())
         return [_column(str(header), _of_series(series)) for header, series in named]
     if not (hasattr(frame, "__arrow_c_stream__") or isinstance(frame, Mapping)):
         raise TypeError(f"{name} must be a path, or a pandas, polars or Arrow frame; it is a {type(frame).__name__}")
     try:
-        table = pa.table({key: _of_values(own) for key, own in frame.items()} if isinstance(frame, Mapping) else frame)
+        table = pa.table(
+            {key: _of_values(values) for key, values in frame.items()} if isinstance(frame, Mapping) else frame
+        )
     except pa.ArrowException as error:
         raise AresError(f"{name} is not a table of named columns: {error}") from error
     return [_column(header, values) for header, values in zip(table.column_names, table.columns, strict=True)]
@@ -138,7 +142,7 @@ def row_numbers(count: int) -> Column:
 def restore_index_and_zones(result: pd.DataFrame, source: object) -> bool:
     """Gives a result the index and the time zones of its source, if that is a pandas frame.
 
-    Returns false if the index cannot be restored, because rows were left out.
+    Returns False if the index cannot be restored because rows were left out.
     """
     result.drop(columns=ROW_NUMBERS, errors="ignore", inplace=True)
     if not isinstance(source, pd.DataFrame):
@@ -157,12 +161,12 @@ def _table(lists: Lists) -> pa.Table:
 
 
 def frame(lists: Lists) -> pd.DataFrame:
-    """Whole numbers stay whole where some are missing, so that an id is never a float."""
+    """Builds a pandas frame. Integer columns with missing values stay integers, so that an id never becomes a float."""
     table = _table(lists)
     result: pd.DataFrame = table.to_pandas()
-    for at, values in enumerate(table.columns):
+    for index, values in enumerate(table.columns):
         if values.null_count and values.type == pa.int64():
-            result.isetitem(at, pd.Int64Dtype().__from_arrow__(values))  # type: ignore[attr-defined]
+            result.isetitem(index, pd.Int64Dtype().__from_arrow__(values))  # type: ignore[attr-defined]
     return result
 
 

@@ -1,4 +1,4 @@
-"""A priority model."""
+"""The ``Model`` class, which wraps a native priority model."""
 
 from __future__ import annotations
 
@@ -19,13 +19,13 @@ if TYPE_CHECKING:
 
 
 class OnnxModel(Protocol):
-    """What skl2onnx and onnxmltools return."""
+    """An ONNX model object, as skl2onnx and onnxmltools return it."""
 
     def SerializeToString(self) -> bytes: ...
 
 
 class Model:
-    """A forest, boosted trees, a formula or a plan, as ``train`` and ``tune`` make them. It pickles."""
+    """A priority model from ``train`` or ``tune``: a forest, boosted trees, a formula or a plan. It can be pickled."""
 
     __module__ = "ares"
 
@@ -50,8 +50,9 @@ class Model:
     ) -> Model:
         """Reads a tree ensemble that skl2onnx or onnxmltools wrote, as ``ares import`` does.
 
-        ``features`` names the fields or columns that a single matrix input holds, in order. ``check`` is a table
-        of jobs with the source's own scores in the column ``source``, and the import is refused if its scores differ.
+        If the source has a single matrix as its input, ``features`` names the field or column behind each of the
+        matrix's columns, in order. ``check`` is a table of jobs with the source model's scores in a column named
+        ``source``. The import fails if the imported model gives different scores.
         """
         file = source if isinstance(source, str | bytes | os.PathLike) else source.SerializeToString()
         table = None if check is None else given(check, "check")
@@ -68,10 +69,11 @@ class Model:
         higher_is_urgent: bool = False,
         fitted_on: pd.DataFrame | None = None,
     ) -> Model:
-        """Copies the fitted trees of scikit-learn, LightGBM or XGBoost, and refuses if the copy gives other scores.
+        """Copies the fitted trees of scikit-learn, LightGBM or XGBoost, and fails if the copy gives different scores.
 
-        ``features`` names the fields or columns that the features stand for, if their fitted names do not.
-        ``fitted_on`` is only needed where the estimator has not kept which of its features are categories.
+        ``features`` names the job field or column behind each feature, if the fitted names do not match those.
+        ``fitted_on`` is the training frame. It is needed only if the estimator does not record which of its features
+        are categories.
         """
         from ._fitted import copy
 
@@ -80,7 +82,7 @@ class Model:
     def predict(
         self, jobs: Table, *, threads: int | None = None, **options: Unpack[TableOptions]
     ) -> NDArray[np.float64]:
-        """One priority for each row; the lowest goes first. A row that the options leave out gets NaN."""
+        """Returns one priority for each row, where the lowest goes first. A row that is skipped gets NaN."""
         priorities, warnings = self._native.predict(
             given_whole(jobs, "jobs"), Call("predict", [], options, threads=threads)
         )
@@ -88,7 +90,7 @@ class Model:
         return priorities
 
     def encode(self, jobs: Table, **options: Unpack[TableOptions]) -> pd.DataFrame:
-        """The numbers that the trees test for each row, which is what ``shap_model`` takes."""
+        """Returns the encoded features that the trees test for each row. They are the input for ``shap_model``."""
         import pandas as pd
 
         from . import _frames
@@ -99,24 +101,24 @@ class Model:
         return encoded
 
     def shap_model(self) -> dict[str, Any]:
-        """The trees for SHAP: ``shap.TreeExplainer(model.shap_model())(model.encode(jobs))``."""
+        """Returns the trees for SHAP: ``shap.TreeExplainer(model.shap_model())(model.encode(jobs))``."""
         from ._nodes import shap_model
 
         nodes = self._native.nodes()
-        # `encode` leaves no value missing, so any side will do for those.
+        # `encode` never returns a missing value, so it does not matter which side missing values go to.
         return shap_model(nodes, nodes["column"], nodes["left"] >= 0)
 
     def save(self, path: Path) -> None:
-        """Writes the file that the ``ares`` command reads."""
+        """Writes a model file that the ``ares`` command can read."""
         self._native.save(path)
 
     def export(self, path: Path, *, vectors: Path | None = None, seed: int | None = None) -> None:
-        """Writes the model as ONNX. ``vectors`` names a table of inputs with their expected scores."""
+        """Writes the model as ONNX. ``vectors`` is a path for a table of test inputs with their expected scores."""
         warn(filter(None, [self._native.export(path, vectors, Call("export", [], {}, seed).seed)]))
 
     @property
     def formula(self) -> str | None:
-        """The score as a formula, if it is one."""
+        """The scoring formula as text, or ``None`` if the model is not a formula."""
         return self._native.formula()
 
     def __reduce__(self) -> tuple[Callable[[bytes], Model], tuple[bytes]]:
@@ -127,7 +129,7 @@ class Model:
 
 
 def names(given: Sequence[str]) -> list[str]:
-    """One text is a list with commas, as on the command line."""
+    """Returns a list of names. A single string is split at its commas, as on the command line."""
     return given.split(",") if isinstance(given, str) else [str(name) for name in given]
 
 

@@ -69,7 +69,7 @@ class Cluster:
         """Minutes since the first submission."""
     @property
     def capacity(self) -> int:
-        """All its tokens."""
+        """The total number of tokens."""
     @property
     def free(self) -> int:
         """The tokens that no job holds."""

@@ -1,4 +1,4 @@
-"""What can be read from the nodes of trees that Ares has trained."""
+"""Derives feature importances and SHAP's input from the nodes of trees that Ares has trained."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 
 class Nodes(TypedDict):
-    """The nodes of all trees in turn. `src/fronts/python/forest.rs` describes them."""
+    """The nodes of all trees, one tree after another. `src/fronts/python/forest.rs` describes the fields."""
 
     roots: NDArray[np.int64]
     left: NDArray[np.int64]
@@ -21,9 +21,9 @@ class Nodes(TypedDict):
 
 
 def importances(nodes: Nodes, features: NDArray[np.int64], width: int) -> NDArray[np.float64]:
-    """Each feature's share of the squared error that splits remove, averaged over the trees.
+    """Returns each feature's share of the squared error that splits remove, averaged over the trees.
 
-    ``features`` has the feature that each node tests.
+    ``features`` gives the feature that each node tests.
     """
     splits = np.flatnonzero(nodes["left"] >= 0)
     mean, weight, left = nodes["mean"], nodes["weight"], nodes["left"][splits]
@@ -35,23 +35,23 @@ def importances(nodes: Nodes, features: NDArray[np.int64], width: int) -> NDArra
 
 
 def shap_model(nodes: Nodes, features: NDArray[np.int64], missing_goes_left: NDArray[np.bool_]) -> dict[str, Any]:
-    """The trees in the form that ``shap.TreeExplainer`` takes for a model of any library."""
+    """Returns the trees in the library-independent form that ``shap.TreeExplainer`` accepts."""
     roots, is_forest = nodes["roots"], nodes["base"] is None
     values = nodes["mean"] / (len(roots) if is_forest else 1)
 
     def tree(start: int, end: int) -> dict[str, NDArray[Any]]:
-        own = slice(start, end)
-        is_leaf = nodes["left"][own] < 0
-        left = np.where(is_leaf, -1, nodes["left"][own] - start)
+        span = slice(start, end)
+        is_leaf = nodes["left"][span] < 0
+        left = np.where(is_leaf, -1, nodes["left"][span] - start)
         right = np.where(is_leaf, -1, left + 1)
         return {
             "children_left": left,
             "children_right": right,
-            "children_default": np.where(missing_goes_left[own], left, right),
-            "features": np.where(is_leaf, -1, features[own]),
-            "thresholds": nodes["threshold"][own],
-            "values": values[own, None],
-            "node_sample_weight": nodes["weight"][own],
+            "children_default": np.where(missing_goes_left[span], left, right),
+            "features": np.where(is_leaf, -1, features[span]),
+            "thresholds": nodes["threshold"][span],
+            "values": values[span, None],
+            "node_sample_weight": nodes["weight"][span],
         }
 
     return {

@@ -1,4 +1,4 @@
-"""The types of the keywords. Each is an option of the ``ares`` command, with ``_`` for ``-``."""
+"""The types of the keyword arguments. Each keyword is an option of the ``ares`` command, with ``_`` for ``-``."""
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta

@@ -1,4 +1,4 @@
-"""Policies: the command line's own, models, and Python's callables and predictors."""
+"""Converts every kind of policy (text, model, callable or predictor) to the form that the native module takes."""
 
 from __future__ import annotations
 
@@ -34,17 +34,17 @@ Order = Path | Model | Predictor | Callable[[Queue], Any] | Callable[[Queue, Clu
 
 @dataclass(frozen=True)
 class Policy:
-    """An order with its name and its rules: ``Policy(score, admission="easy", parameters={"guard": "3h"})``.
+    """An order with a name, an admission rule and parameters.
 
-    The order is one of:
+    For example: ``Policy(score, admission="easy", parameters={"guard": "3h"})``. The order is one of:
 
-    - the command line's text for a policy, such as ``"sjf+easy"`` or the path of a model;
+    - a policy as it is written on the command line, such as ``"sjf+easy"`` or the path of a model;
     - an ``ares.Model``;
-    - a callable ``score(queue)`` or ``score(queue, cluster)`` that gives one number for each waiting job;
-    - an object with ``predict``, whose features are named by itself or by ``features``.
+    - a callable ``score(queue)`` or ``score(queue, cluster)`` that returns one number for each waiting job;
+    - an object with ``predict``. If the object does not store the names of its features, pass them as ``features``.
 
-    The lowest score goes first, unless ``higher_is_urgent``. ``columns`` are columns of the trace's own that a
-    callable reads.
+    The lowest score goes first, unless ``higher_is_urgent`` is set. ``columns`` names any extra columns of the trace
+    that a callable reads.
     """
 
     order: Order
@@ -59,7 +59,7 @@ class Policy:
 
 @dataclass
 class Entry:
-    """One policy, as the native half takes it."""
+    """One policy, in the form that the native module takes."""
 
     text: str
     title: str
@@ -98,15 +98,14 @@ def _checked(score: Score, title: str, sign: float) -> Score:
 
 
 def _with_cluster(score: Callable[..., Any]) -> Score:
-    """The second argument is the cluster only where it is needed, or is called so."""
+    """Wraps ``score`` so that it gets the cluster only if its second parameter is required or is named ``cluster``."""
     try:
         second = list(inspect.signature(score).parameters.values())[1:2]
     except ValueError:  # Some callables written in C, such as itemgetter, have no signature.
         second = []
-    for own in second:
-        if own.kind in (own.POSITIONAL_ONLY, own.POSITIONAL_OR_KEYWORD) and (
-            own.default is own.empty or own.name == "cluster"
-        ):
+    for parameter in second:
+        is_positional = parameter.kind in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD)
+        if is_positional and (parameter.default is parameter.empty or parameter.name == "cluster"):
             return score
     return lambda queue, _: score(queue)
 
@@ -122,8 +121,8 @@ def _entry(policy: Policy, taken: set[str], trace: object) -> Entry:
         text = os.fsdecode(order)
         return Entry(text, policy.name or text + rules, admission, parameters)
 
-    own_name = "model" if isinstance(order, Model) else getattr(order, "__name__", type(order).__name__).strip("<>")
-    title = first = policy.name or own_name + rules
+    base_name = "model" if isinstance(order, Model) else getattr(order, "__name__", type(order).__name__).strip("<>")
+    title = first = policy.name or base_name + rules
     for count in range(2, len(taken) + 3):
         title = f"{first} {count}" if title in taken else title
     key = f"<policy {len(taken) + 1}>"
@@ -148,18 +147,19 @@ Policies = Order | Policy | Sequence[Order | Policy] | Mapping[str, Order | Poli
 
 
 def entries(policies: Policies, trace: object = None) -> list[Entry]:
-    """One policy stands for a list of one, and a dict gives each its name.
+    """Converts one policy, a list of policies, or a dict of policies by name to native entries.
 
-    If the trace is a frame, it shows the types of the columns that a predictor reads.
+    If the trace is a frame, it supplies the types of the columns that a predictor reads.
     """
 
-    def whole(own: Order | Policy) -> Policy:
-        return own if isinstance(own, Policy) else Policy(own)
+    def as_policy(item: Order | Policy) -> Policy:
+        return item if isinstance(item, Policy) else Policy(item)
 
     if isinstance(policies, Mapping):
-        listed = [replace(whole(own), name=name) for name, own in policies.items()]
+        listed = [replace(as_policy(item), name=name) for name, item in policies.items()]
     else:
-        listed = [whole(own) for own in (policies if isinstance(policies, list | tuple) else [policies])]  # type: ignore[arg-type]
+        items = policies if isinstance(policies, list | tuple) else [policies]
+        listed = [as_policy(item) for item in items]  # type: ignore[arg-type]
     made: list[Entry] = []
     for policy in listed:
         made.append(_entry(policy, {entry.title for entry in made}, trace))

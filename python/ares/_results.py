@@ -1,4 +1,4 @@
-"""What the calls return."""
+"""The result classes that the functions in ``_calls`` return."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ Figures = dict[str, Any]
 
 @dataclass
 class StoredAnswer:
-    """What a pickle keeps of an answer, which otherwise makes its page and its tables when they are asked for."""
+    """The picklable form of a native answer. It holds the page and the tables, which an answer builds on demand."""
 
     summaries: dict[bool, str]
     whole_page: str
@@ -53,7 +53,7 @@ class StoredAnswer:
 
 
 class Result:
-    """Prints its summary, and shows it in a notebook.
+    """The result of a call. Printing it, or displaying it in a notebook, shows its summary.
 
     ``data`` is what the command prints with ``--json``. Each of its keys is also an attribute.
     """
@@ -95,7 +95,7 @@ class Result:
         return twin
 
     def report(self, path: Path | None = None) -> str:
-        """The whole report as one HTML page, which is also written to ``path`` if there is one."""
+        """Returns the whole report as one HTML page, and also writes the page to ``path`` if that is given."""
         return self._answer.page(path)
 
     def _table(self, name: str) -> pd.DataFrame:
@@ -107,7 +107,7 @@ class Result:
 class _OfJobs(Result):
     @cached_property
     def jobs(self) -> pd.DataFrame:
-        """The jobs with the columns that the command adds. Those of a pandas frame keep its index."""
+        """The jobs, with the columns that the command adds. If the input was a pandas frame, its index is kept."""
         return self._table("jobs")
 
     def _align(self, source: object) -> None:
@@ -125,24 +125,24 @@ class _WithWorkbook(Result):
 
 class _OfRuns(Result):
     runs: list[Figures]
-    """The figures of each policy, the baseline first."""
+    """The metrics of each policy, with the baseline first."""
 
     @property
     def figures(self) -> pd.DataFrame:
-        """``runs`` with a row for each policy, and columns such as ``delay_min.mean``."""
+        """``runs`` as a frame, with one row for each policy and columns such as ``delay_min.mean``."""
         import pandas as pd
 
         return pd.json_normalize(self.runs, max_level=1).set_index("policy").filter(regex=r"^(?!changes\.)")
 
     @property
     def scorecard(self) -> pd.DataFrame:
-        """Each figure of each policy beside the baseline's, with the interval of the change and its direction."""
+        """Each policy's metrics compared with the baseline's, with the interval and the direction of each change."""
         import pandas as pd
 
         rows = [
-            (run["policy"], figure, own["baseline"], own["value"], *own["interval"], own["direction"])
+            (run["policy"], metric, change["baseline"], change["value"], *change["interval"], change["direction"])
             for run in self.runs
-            for figure, own in run.get("changes", {}).items()
+            for metric, change in run.get("changes", {}).items()
         ]
         headers = ["policy", "figure", "baseline", "value", "change_low", "change_high", "direction"]
         return pd.DataFrame(rows, columns=headers).set_index(["policy", "figure"])
@@ -153,12 +153,12 @@ class Replay(_OfRuns, _WithWorkbook):
 
     @cached_property
     def jobs(self) -> pd.DataFrame:
-        """A row for each policy and job, as ``--jobs-out`` writes them. Sampled windows have none."""
+        """One row for each policy and job, as ``--jobs-out`` writes them. This is empty for sampled windows."""
         return self._table("jobs")
 
 
 class WhatIf(_OfRuns):
-    """The result of ``whatif``. The first of its ``runs`` is the site as it is."""
+    """The result of ``whatif``. The first of its ``runs`` is the unchanged site."""
 
 
 class Scenario(_OfRuns):
@@ -166,7 +166,7 @@ class Scenario(_OfRuns):
 
 
 class Tuning(_OfRuns):
-    """The result of ``tune``. Its ``runs`` are of the jobs that were held back, if any were."""
+    """The result of ``tune``. Its ``runs`` cover the jobs held back for testing, or the training jobs if none were."""
 
     verdict: str
     advice: str
@@ -181,17 +181,17 @@ class Tuning(_OfRuns):
 
     @property
     def conf(self) -> str | None:
-        """With ``learner="weights"``, which gives no ``model``: the text of the proposed slurm.conf."""
+        """The text of the proposed slurm.conf. ``learner="weights"`` produces this instead of a ``model``."""
         return self._answer.text
 
     @cached_property
     def jobs(self) -> pd.DataFrame:
-        """The two schedules on which the verdict rests, as ``--jobs-out`` writes them."""
+        """The two schedules on which the verdict is based, as ``--jobs-out`` writes them."""
         return self._table("jobs")
 
     @cached_property
     def labels(self) -> pd.DataFrame:
-        """With ``learner="forest"``: the jobs that it was trained on, with their labels from replays."""
+        """With ``learner="forest"``: the jobs that the forest was trained on, with their labels from replays."""
         return self._table("labels")
 
 
@@ -208,7 +208,7 @@ class Training(Result):
 
 
 class Labelling(_OfJobs):
-    """The result of ``label``. Its ``jobs`` have their labels from the rules, as ``train`` takes them."""
+    """The result of ``label``. Its ``jobs`` frame has the labels, and can be passed to ``train``."""
 
 
 class Comparison(_OfJobs, _WithWorkbook):
@@ -222,7 +222,7 @@ class Forecast(Result):
 
     @cached_property
     def jobs(self) -> pd.DataFrame:
-        """Each pending job with the range of its start."""
+        """One row for each pending job, with the range of its predicted start time."""
         return self._table("jobs")
 
 
@@ -231,7 +231,7 @@ class Sweep(Result):
 
     @cached_property
     def cells(self) -> pd.DataFrame:
-        """A row for each replay of the grid, with its figures."""
+        """One row for each combination of settings, with its metrics."""
         return self._table("cells")
 
 
@@ -249,7 +249,7 @@ class Calibration(Result):
     guesses: list[str]
 
     def save(self, path: Path) -> None:
-        """Writes the cluster file. It does not replace one that somebody else wrote or has changed."""
+        """Writes the cluster file. It never replaces a file that Ares did not write, or that was edited since."""
         _native.write_cluster(path, self.toml)
 
 

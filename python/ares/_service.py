@@ -21,7 +21,7 @@ JobId = str | int
 
 
 class JobFields(TypedDict, total=False):
-    """What may be known of a job when it is submitted. ``columns`` holds a model's own features."""
+    """The optional fields of a submitted job. ``columns`` holds the extra features that a model was trained with."""
 
     au: str | None
     user: str | None
@@ -37,7 +37,7 @@ class JobFields(TypedDict, total=False):
 
 
 class Decision(NamedTuple):
-    """The running jobs to pause, and the waiting jobs to start in the room that they leave."""
+    """The running jobs to pause, and the waiting jobs to start once they are paused."""
 
     yields: list[JobId]
     starts: list[JobId]
@@ -52,17 +52,18 @@ class QueuedJob(NamedTuple):
 
 
 def _without_nan(value: object) -> object:
-    """A frame has NaN for a missing value, and JSON has null."""
+    """Replaces NaN, which a frame uses for a missing value, by ``None``, which becomes null in JSON."""
     if isinstance(value, Mapping):
         return {key: _without_nan(item) for key, item in value.items()}
     return None if isinstance(value, float) and math.isnan(value) else value
 
 
 class Service:
-    """A policy that is told what happens on a cluster, and says what to do, as ``ares serve`` does.
+    """Runs a policy for your scheduler, as ``ares serve`` does.
 
-    Every method takes the time in seconds from any origin, which must never go back. A call that is refused raises
-    ``AresError`` and changes nothing. ``close``, or the end of a ``with`` block, releases the state file.
+    You report what happens on the cluster, and the service says which jobs to start or pause. Every method takes the
+    time in seconds from any origin, and the time must never decrease. A call that is refused raises ``AresError`` and
+    changes nothing. ``close``, or the end of a ``with`` block, releases the state file.
     """
 
     __module__ = "ares"
@@ -70,7 +71,7 @@ class Service:
     def __init__(
         self, policy: Path | Model | Policy, *, seed: int | None = None, **options: Unpack[ServeOptions]
     ) -> None:
-        """Starts with no jobs, or goes on from the file that ``state`` names."""
+        """Starts a service with no jobs, or resumes from the file that ``state`` names."""
         (entry,) = entries([policy])
         if entry.score is not None:
             raise TypeError("a service runs a built-in order, a rule or an ares.Model, and no Python code")
@@ -86,36 +87,39 @@ class Service:
         return reply
 
     def submitted(self, time_s: float, job: JobId, tokens: int, **fields: Unpack[JobFields]) -> None:
-        """The job joins the queue."""
+        """Reports that a job has joined the queue."""
         self.send({**fields, "time_s": time_s, "event": "submit", "id": job, "tokens": tokens})
 
     def started(self, time_s: float, job: JobId) -> None:
-        """The job starts, or goes on after a yield."""
+        """Reports that a job has started, or has resumed after a yield."""
         self.send({"time_s": time_s, "event": "start", "id": job})
 
     def yielded(self, time_s: float, job: JobId) -> None:
-        """The job is paused, keeps its progress, and waits again."""
+        """Reports that a job has been paused. The job keeps its progress and waits again."""
         self.send({"time_s": time_s, "event": "yield", "id": job})
 
     def finished(self, time_s: float, job: JobId) -> None:
-        """The job has ended, and estimates learn from its run time."""
+        """Reports that a job has finished. The run-time estimates learn from it."""
         self.send({"time_s": time_s, "event": "finish", "id": job})
 
     def cancelled(self, time_s: float, job: JobId) -> None:
-        """The job leaves, whether it waits or runs, and nothing is learned from it."""
+        """Reports that a waiting or running job was cancelled. The estimates learn nothing from it."""
         self.send({"time_s": time_s, "event": "cancel", "id": job})
 
     def resized(self, time_s: float, tokens: int) -> None:
-        """The cluster has this many tokens from now on."""
+        """Reports that the cluster has this many tokens from now on."""
         self.send({"time_s": time_s, "event": "capacity", "tokens": tokens})
 
     def decide(self, time_s: float, *, between_rounds: bool = False) -> Decision:
-        """What a round, or a filling pass, would do now. It starts and stops no job: report what you then do."""
+        """Returns what the policy would do now, in a round or between rounds.
+
+        This call starts and pauses no job, so report what you then do.
+        """
         reply = self.send({"time_s": time_s, "ask": "decide", "between_rounds": between_rounds})
         return Decision(reply["yield"], reply["start"])
 
     def rank(self, time_s: float) -> list[QueuedJob]:
-        """The waiting jobs, from the most urgent."""
+        """Returns the waiting jobs, the most urgent first."""
         return [QueuedJob(**place) for place in self.send({"time_s": time_s, "ask": "rank"})["order"]]
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""A call's keywords, as the settings that the native half reads."""
+"""Converts a call's keyword arguments to the settings that the native module reads."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def is_path(value: object) -> bool:
 
 
 def given(table: object, name: str) -> Given:
-    """A path, or a frame under the name that messages use for it."""
+    """Returns a table for the native module: its path, or a frame's columns with the name that messages use for it."""
     if isinstance(table, str | os.PathLike):
         return os.fsdecode(table)
     from . import _frames
@@ -35,7 +35,7 @@ def given(table: object, name: str) -> Given:
 
 
 def given_whole(table: object, name: str) -> Given:
-    """As ``given``, but a frame's row that has only missing values is kept, and does not count as a blank line."""
+    """Like ``given``, but adds row numbers to a frame, so that a row of missing values is not skipped as blank."""
     found = given(table, name)
     if isinstance(found, tuple) and found[1]:
         from . import _frames
@@ -45,7 +45,7 @@ def given_whole(table: object, name: str) -> Given:
 
 
 def plain(value: object) -> object:
-    """What JSON has no form for, as the command line writes it."""
+    """Converts a value that JSON cannot represent to the form that the command line uses."""
     if isinstance(value, os.PathLike):
         return os.fsdecode(value)
     if isinstance(value, timedelta):
@@ -62,7 +62,7 @@ def plain(value: object) -> object:
 
 
 def word(value: object) -> str:
-    """A value as the command line writes it."""
+    """Returns a value as it would be written on the command line."""
     return str(json.loads(json.dumps(value, default=plain)))
 
 
@@ -79,9 +79,10 @@ def _whole(name: str, value: int, most: int) -> int:
 
 
 def with_capacity(trace: object, options: Mapping[str, object]) -> Mapping[str, object]:
-    """A frame from ``read`` knows the size of its cluster, which counts unless the call gives one."""
+    """Adds the cluster size that ``read`` stored in a frame to the options, unless they describe the cluster."""
     attrs = getattr(trace, "attrs", {})
-    # A frame that still has all its jobs shows the cluster as its file does. A part of it would not.
+    # If the size is only the recorded peak and the frame still has all its jobs, the replay can infer the cluster from
+    # the frame, as it would from the file. A subset of the jobs would show a smaller cluster.
     shows_cluster = attrs.get("capacity_is_peak") and isinstance(trace, Sized) and len(trace) == attrs["read"]["jobs"]
     if shows_cluster or any(options.get(key) is not None for key in ("capacity", "quotas", "pools", "cluster")):
         return options
@@ -89,7 +90,7 @@ def with_capacity(trace: object, options: Mapping[str, object]) -> Mapping[str, 
 
 
 class Call:
-    """What every native call takes. A keyword that is ``None`` is not set."""
+    """The arguments that every native function takes. A keyword whose value is ``None`` counts as not set."""
 
     def __init__(
         self,

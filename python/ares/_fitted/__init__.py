@@ -1,4 +1,7 @@
-"""Copies the trees of scikit-learn, LightGBM and XGBoost from the libraries' own objects."""
+"""Copies the trees of scikit-learn, LightGBM and XGBoost from the libraries' fitted objects.
+
+One module for each library reads its trees into the common form of ``_trees``, and ``_probes`` checks the copy.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +17,7 @@ from ._trees import Fitted, refusal
 
 
 def copy(estimator: Foreign, given: Sequence[str], higher_is_urgent: bool, fitted_on: object) -> Model:
-    """A model that gives the estimator's scores, which is checked on probe rows."""
+    """Returns a model that gives the same scores as the estimator, and verifies that on synthetic probe rows."""
     estimator = getattr(estimator, "best_estimator_", estimator)
     if hasattr(estimator, "predict_proba"):
         raise refusal(estimator, "is a classifier, whose predictions are classes and not priorities")
@@ -26,7 +29,7 @@ def copy(estimator: Foreign, given: Sequence[str], higher_is_urgent: bool, fitte
     fitted = Fitted(type(estimator).__name__, feature_names(estimator, given))
     if source != "sklearn":
         fitted.categories = coded_categories(estimator, categories_in(fitted_on, fitted.features))
-    # Only the library in use need be installed.
+    # The reader is imported here, so that only the library in use has to be installed.
     import_module(f"._{source}", __name__).read(estimator, fitted)
     if higher_is_urgent:
         fitted.negate()

@@ -1,4 +1,4 @@
-"""Reads LightGBM's trees. Its rules for a split are those of `include/LightGBM/tree.h`."""
+"""Reads LightGBM's trees. The rules for a split follow LightGBM's `include/LightGBM/tree.h`."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 from .._features import Foreign, booster_of
 from ._trees import Fitted, Split, Tree, above, below, refusal, whole_parts
 
-# LightGBM takes a value this near to zero for zero.
+# LightGBM treats a value this close to zero as zero.
 ZERO = float(np.float32(1e-35))
 
 
@@ -19,7 +19,7 @@ def _split(node: Foreign, fitted: Fitted) -> Split:
         codes = [int(code) for code in str(threshold).split("||")]
         if feature in fitted.categories:
             return fitted.split_on_categories(feature, False, codes)
-        # A value is cut towards zero, so the code 0 reaches down to -1.
+        # LightGBM truncates a value towards zero, so the code 0 also covers the values down to just above -1.
         return Split(feature, False, ranges=[(least or above(-1.0), most) for least, most in whole_parts(codes)])
 
     # Without a rule for missing values, they count as zero.
@@ -45,7 +45,9 @@ def read(estimator: Foreign, fitted: Fitted) -> None:
         fitted.function = "exponential"
     elif objective in ("binary", "cross_entropy"):
         fitted.function = "logistic"
-        scale *= math.prod(float(own.removeprefix("sigmoid:")) for own in options if own.startswith("sigmoid:"))
+        scale *= math.prod(
+            float(option.removeprefix("sigmoid:")) for option in options if option.startswith("sigmoid:")
+        )
     elif "sqrt" in options:
         fitted.function = "signed_square"
 
@@ -56,4 +58,4 @@ def read(estimator: Foreign, fitted: Fitted) -> None:
             return float(node["leaf_value"]) * scale
         return _split(node, fitted), node["left_child"], node["right_child"]
 
-    fitted.trees = [Tree.walk(own["tree_structure"], visit) for own in dump["tree_info"]]
+    fitted.trees = [Tree.walk(info["tree_structure"], visit) for info in dump["tree_info"]]

@@ -1,4 +1,4 @@
-"""Checks a copy against its source, on rows that lie where the two could differ."""
+"""Checks copied trees against their source, on synthetic probe rows with values at which the two could differ."""
 
 from __future__ import annotations
 
@@ -9,30 +9,30 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from .._errors import AresWarning
-from .._features import Foreign, own_names, predict_method
+from .._features import Foreign, predict_method, stored_names
 from .._model import Model
 from .._native import fields_of
 from ._trees import Fitted, refusal
 
 FEWEST_ROWS, MOST_ROWS = 4_000, 20_000
-# No real value is this large, and the libraries refuse one that single precision cannot hold.
+# No real value is this large, and the libraries refuse values that do not fit in single precision.
 LARGEST = 1e30
 SHARE_OF_GAPS = 0.1
 
 
 def _values_near_splits(fitted: Fitted) -> list[NDArray[np.float64]]:
-    """For each feature, the values at which a split changes sides, and their neighbours."""
+    """Returns, for each feature, the values at which a split changes sides, and the values next to those."""
     edges: list[set[float]] = [{0.0} for _ in fitted.features]
     for tree in fitted.trees:
-        for at, feature in enumerate(tree.feature):
-            if at in tree.ranges:
+        for node, feature in enumerate(tree.feature):
+            if node in tree.ranges:
                 # The ends of a range are often next to a whole number, which is the value that matters.
-                edges[feature].update(round(end, 6) for ends in tree.ranges[at] for end in ends)
-            elif tree.left[at] >= 0:
-                edges[feature].add(tree.threshold[at])
+                edges[feature].update(round(end, 6) for ends in tree.ranges[node] for end in ends)
+            elif tree.left[node] >= 0:
+                edges[feature].add(tree.threshold[node])
 
-    def near(own: set[float], field: str | None) -> NDArray[np.float64]:
-        exact = np.array([edge for edge in own if abs(edge) < LARGEST])
+    def near(feature_edges: set[float], field: str | None) -> NDArray[np.float64]:
+        exact = np.array([edge for edge in feature_edges if abs(edge) < LARGEST])
         single = exact.astype(np.float32)
         neighbours = [np.nextafter(single, np.float32(side)) for side in (-np.inf, np.inf)]
         values = np.unique(np.concatenate([exact, single, *neighbours] if fitted.is_single else [exact, *neighbours]))
@@ -44,25 +44,27 @@ def _values_near_splits(fitted: Fitted) -> list[NDArray[np.float64]]:
 
 def _rows(fitted: Fitted) -> pd.DataFrame:
     random, values = np.random.default_rng(0), _values_near_splits(fitted)
-    for at, categories in fitted.categories.items():
-        values[at] = np.arange(len(categories), dtype=np.float64)
+    for index, categories in fitted.categories.items():
+        values[index] = np.arange(len(categories), dtype=np.float64)
     most_categories = max(map(len, fitted.categories.values()), default=0)
     count = max(FEWEST_ROWS, min(max(map(len, values)), MOST_ROWS), most_categories)
     with_gaps = count // 2 if fitted.takes_gaps else 0
     columns: dict[str, object] = {}
-    for at, name in enumerate(fitted.features):
-        # The first rows have no gaps, so that each value is tried.
-        cells = random.permutation(np.resize(random.permutation(values[at]), count))
-        more = np.where(random.random(with_gaps) < SHARE_OF_GAPS, np.nan, random.choice(values[at], with_gaps))
+    for index, name in enumerate(fitted.features):
+        # The first rows have no missing values, so that every value is tried.
+        cells = random.permutation(np.resize(random.permutation(values[index]), count))
+        more = np.where(random.random(with_gaps) < SHARE_OF_GAPS, np.nan, random.choice(values[index], with_gaps))
         cells = np.concatenate([cells, more])
         columns[name] = cells
-        if at in fitted.categories:
-            columns[name] = pd.Categorical.from_codes(np.nan_to_num(cells, nan=-1).astype(int), fitted.categories[at])
+        if index in fitted.categories:
+            columns[name] = pd.Categorical.from_codes(
+                np.nan_to_num(cells, nan=-1).astype(int), fitted.categories[index]
+            )
     return pd.DataFrame(columns)
 
 
 def _check_names(estimator: Foreign, fitted: Fitted) -> None:
-    """Refuses features and categories that a table cannot tell apart."""
+    """Refuses features and categories that would be ambiguous in a table."""
     fields = [field for field in fields_of(fitted.features) if field]
     for field in fields:
         if fields.count(field) > 1:
@@ -75,21 +77,21 @@ def _check_names(estimator: Foreign, fitted: Fitted) -> None:
 
 def check(model: Model, estimator: Foreign, fitted: Fitted) -> None:
     _check_names(estimator, fitted)
-    rows, own = _rows(fitted), own_names(estimator)
+    rows, headers = _rows(fitted), stored_names(estimator)
     predict = predict_method(estimator)
-    expected = np.ravel(predict(rows.set_axis(own, axis="columns") if own else rows.to_numpy(np.float64)))
+    expected = np.ravel(predict(rows.set_axis(headers, axis="columns") if headers else rows.to_numpy(np.float64)))
     with warnings.catch_warnings():
-        # Probe rows are not real jobs, so there is no use in warning of their values.
+        # Probe rows are not real jobs, so warnings about their values would only confuse.
         warnings.simplefilter("ignore", AresWarning)
-        # Fractions under the header `priority_x` would otherwise be taken for a scheduler's priorities.
+        # Name the column of X explicitly. Fractions under `priority_x` would be taken for a scheduler's priorities.
         fields = dict(zip(fields_of(fitted.features), fitted.features, strict=True))
         column = {"x": fields["x"]} if "x" in fields else {}
         found = model.predict(rows, column=column) * (-1 if fitted.is_negated else 1)
     agree = np.isclose(found, expected, rtol=fitted.tolerance, atol=fitted.tolerance * np.abs(expected).mean())
     if not agree.all():
-        at = int(np.argmin(agree))
+        row = int(np.argmin(agree))
         raise refusal(
             estimator,
             f"does something that its trees do not show: {np.sum(~agree)} of {len(rows)} probe rows get other scores "
-            f"from a copy, such as {found[at]:.8g} in place of {expected[at]:.8g}",
+            f"from a copy, such as {found[row]:.8g} in place of {expected[row]:.8g}",
         )

@@ -14,14 +14,14 @@ from ._trees import Fitted, Split, Tree, refusal
 
 
 def _plain_tree(estimator: Foreign, scale: float) -> Tree:
-    own = estimator.tree_
+    arrays = estimator.tree_
     return Tree(
-        own.children_left.tolist(),
-        own.children_right.tolist(),
-        own.feature.tolist(),
-        own.threshold.tolist(),
-        own.missing_go_to_left.astype(bool).tolist(),
-        (own.value[:, 0, 0] * scale).tolist(),
+        arrays.children_left.tolist(),
+        arrays.children_right.tolist(),
+        arrays.feature.tolist(),
+        arrays.threshold.tolist(),
+        arrays.missing_go_to_left.astype(bool).tolist(),
+        (arrays.value[:, 0, 0] * scale).tolist(),
     )
 
 
@@ -32,11 +32,14 @@ def _read_histogram_trees(estimator: Foreign, fitted: Fitted) -> None:
     if is_categorical is not None:
         features = np.argsort(~is_categorical, kind="stable").tolist()
         encoder = estimator._preprocessor.named_transformers_["encoder"]
-        fitted.categories = {at: pd.Index(own).dropna() for at, own in zip(features, encoder.categories_, strict=False)}
+        fitted.categories = {
+            feature: pd.Index(categories).dropna()
+            for feature, categories in zip(features, encoder.categories_, strict=False)
+        }
 
     def read_tree(predictor: Foreign) -> Tree:
-        def visit(at: int) -> float | tuple[Split, int, int]:
-            node = predictor.nodes[at]
+        def visit(index: int) -> float | tuple[Split, int, int]:
+            node = predictor.nodes[index]
             if node["is_leaf"]:
                 return float(node["value"])
             split = Split(features[node["feature_idx"]], bool(node["missing_go_to_left"]), float(node["num_threshold"]))
@@ -53,11 +56,17 @@ def _read_histogram_trees(estimator: Foreign, fitted: Fitted) -> None:
     fitted.function = "exponential" if estimator.loss in ("poisson", "gamma") else None
 
 
-def _read_own_forest(estimator: ForestRegressor, fitted: Fitted) -> None:
-    for own in estimator.shap_model()["trees"]:
-        left = own["children_left"]
-        parts = (left, own["children_right"], own["features"], own["thresholds"], own["children_default"] == left)
-        fitted.trees.append(Tree(*(part.tolist() for part in (*parts, own["values"][:, 0]))))
+def _read_ares_forest(estimator: ForestRegressor, fitted: Fitted) -> None:
+    for arrays in estimator.shap_model()["trees"]:
+        left = arrays["children_left"]
+        parts = (
+            left,
+            arrays["children_right"],
+            arrays["features"],
+            arrays["thresholds"],
+            arrays["children_default"] == left,
+        )
+        fitted.trees.append(Tree(*(part.tolist() for part in (*parts, arrays["values"][:, 0]))))
 
 
 def read(estimator: Foreign, fitted: Fitted) -> None:
@@ -65,7 +74,7 @@ def read(estimator: Foreign, fitted: Fitted) -> None:
         raise refusal(estimator, "predicts more than one number for each row")
     fitted.takes_gaps = get_tags(estimator).input_tags.allow_nan
     if isinstance(estimator, ForestRegressor):
-        return _read_own_forest(estimator, fitted)
+        return _read_ares_forest(estimator, fitted)
     if isinstance(estimator, ensemble.HistGradientBoostingRegressor):
         return _read_histogram_trees(estimator, fitted)
     fitted.is_single = True

@@ -1,4 +1,4 @@
-"""Trees in the form that the native half takes. `src/fronts/python/fitted.rs` is the other end."""
+"""The common form of imported trees, which `src/fronts/python/fitted.rs` converts to a model."""
 
 from __future__ import annotations
 
@@ -34,14 +34,14 @@ def above(value: float) -> float:
 
 
 def _spellings(category: float) -> tuple[float, float]:
-    """A number in single precision is written to a file with fewer digits. The range holds both."""
+    """Returns a range that holds both a category and the shorter form in which single precision is written out."""
     is_single = category % 1 != 0 and float(np.float32(category)) == category
     written = float(str(np.float32(category))) if is_single else category
     return min(category, written), max(category, written)
 
 
 def outside(ranges: Ranges) -> Ranges:
-    """The values that are in none of the ranges, which must be in order and must not overlap."""
+    """Returns the values that are in none of the ranges. The ranges must be sorted and must not overlap."""
     starts = [-math.inf, *(above(most) for _, most in ranges)]
     ends = [*(below(least) for least, _ in ranges), math.inf]
     return [(least, most) for least, most in zip(starts, ends, strict=True) if least <= most]
@@ -49,7 +49,7 @@ def outside(ranges: Ranges) -> Ranges:
 
 @dataclass
 class Split:
-    """Values up to the threshold go left. If there are ranges, the values in those go left instead."""
+    """A split that sends left the values up to ``threshold``, or the values in ``ranges`` if those are given."""
 
     feature: int
     missing_goes_left: bool
@@ -58,7 +58,7 @@ class Split:
 
     @classmethod
     def with_gap(cls, feature: int, missing_goes_left: bool, last: float, gap: tuple[float, float]) -> Split:
-        """Values up to ``last`` go left, but those within ``gap`` count as missing."""
+        """Returns a split that sends values up to ``last`` left, and treats the values within ``gap`` as missing."""
         least, most = gap
         parts = [(-math.inf, min(last, below(least))), *[gap] * missing_goes_left, (above(most), last)]
         return cls(feature, missing_goes_left, ranges=[(low, high) for low, high in parts if low <= high])
@@ -66,7 +66,7 @@ class Split:
 
 @dataclass
 class Tree:
-    """The root is first, and children stand after their parent. A leaf has -1 for its children."""
+    """One tree as parallel lists. The root is first, children come after their parent, and a leaf's children are -1."""
 
     left: list[int] = field(default_factory=list)
     right: list[int] = field(default_factory=list)
@@ -78,9 +78,9 @@ class Tree:
 
     @classmethod
     def walk(cls, root: Node, visit: Callable[[Node], float | tuple[Split, Node, Node]]) -> Tree:
-        """``visit`` gives the value of a leaf, or a split with its left and right child."""
+        """Builds a tree. ``visit`` returns the value of a leaf, or a split with its left and right children."""
         tree, nodes = cls(), [root]
-        for at, node in enumerate(nodes):
+        for index, node in enumerate(nodes):
             found = visit(node)
             if isinstance(found, tuple):
                 split, left, right, value = found[0], len(nodes), len(nodes) + 1, 0.0
@@ -94,13 +94,13 @@ class Tree:
             tree.missing_goes_left.append(split.missing_goes_left)
             tree.value.append(value)
             if split.ranges is not None:
-                tree.ranges[at] = split.ranges
+                tree.ranges[index] = split.ranges
         return tree
 
 
 @dataclass
 class Fitted:
-    """The score is the link function of the base plus one leaf of each tree."""
+    """An imported ensemble. Its score is the link ``function`` of ``base`` plus one leaf value from each tree."""
 
     kind: str
     features: list[str]
@@ -108,12 +108,12 @@ class Fitted:
     base: float = 0.0
     function: Literal["exponential", "logistic", "signed_square"] | None = None
     is_negated: bool = False
-    # Whether a value must be below a threshold to go left, and whether it is first rounded to single precision.
+    # Whether a value must be strictly below a threshold to go left, and whether it is rounded to single precision.
     is_strict: bool = False
     is_single: bool = False
-    # The features that the source turns into positions among categories.
+    # The categories of each categorical feature. The source's splits test a value's index among them.
     categories: dict[int, pd.Index] = field(default_factory=dict)
-    # What the source accepts, and the share of a score that its own rounding can change.
+    # Whether the source accepts missing values, and the relative error that its rounding can cause in a score.
     takes_gaps: bool = True
     tolerance: float = 1e-9
 
@@ -123,9 +123,13 @@ class Fitted:
 
     @property
     def levels(self) -> list[list[str] | None]:
-        """Categories of text are tested by their positions, and those of numbers by their values."""
-        texts = {at: list(map(str, own)) for at, own in self.categories.items() if not are_numbers(own)}
-        return [texts.get(at) for at in range(len(self.features))]
+        """The text categories of each feature, which are tested by index. Numeric categories are tested by value."""
+        texts = {
+            index: list(map(str, categories))
+            for index, categories in self.categories.items()
+            if not are_numbers(categories)
+        }
+        return [texts.get(index) for index in range(len(self.features))]
 
     def negate(self) -> None:
         self.is_negated = True
@@ -135,18 +139,18 @@ class Fitted:
                 tree.value = [-value for value in tree.value]
 
     def split_on_categories(self, feature: int, missing_goes_left: bool, left: Iterable[int]) -> Split:
-        """``left`` are positions among the feature's categories. An unknown category counts as missing."""
+        """Returns a split that sends the categories with the indices ``left`` left. Unknown ones count as missing."""
         categories = self.categories[feature]
         known, chosen = set(range(len(categories))), set(left)
         apart = known - chosen if missing_goes_left else known & chosen
         if are_numbers(categories):
-            ranges = sorted(_spellings(float(categories[at])) for at in apart)
+            ranges = sorted(_spellings(float(categories[index])) for index in apart)
         else:
             # Ranges that touch are joined, which saves splits.
-            ranges = [(at - 0.5, below(at + 0.5)) for at in sorted(apart)]
+            ranges = [(index - 0.5, below(index + 0.5)) for index in sorted(apart)]
         return Split(feature, missing_goes_left, ranges=outside(ranges) if missing_goes_left else ranges)
 
 
 def whole_parts(codes: Iterable[int]) -> Ranges:
-    """The values whose whole part is among the codes."""
+    """Returns the ranges of the values whose integer part is one of the codes."""
     return [(float(code), below(code + 1.0)) for code in sorted(codes)]

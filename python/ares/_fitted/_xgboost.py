@@ -15,31 +15,31 @@ LOGISTIC = ("reg:logistic", "binary:logistic")
 
 
 def _last_below(limit: float) -> float:
-    """The greatest value that is below the limit once it is rounded to single precision."""
+    """Returns the greatest value that is still below the limit after it is rounded to single precision."""
     middle = (float(np.nextafter(np.float32(limit), np.float32(-np.inf))) + limit) / 2
     return middle if np.float32(middle) < np.float32(limit) else below(middle)
 
 
-def _tree(own: Foreign, weight: float, missing: float, fitted: Fitted) -> Tree:
-    numbers = np.array(own["split_conditions"], np.float32).tolist()
-    segments = zip(own["categories_nodes"], own["categories_segments"], own["categories_sizes"], strict=True)
-    going_right = {node: own["categories"][start : start + size] for node, start, size in segments}
+def _tree(tree: Foreign, weight: float, missing: float, fitted: Fitted) -> Tree:
+    numbers = np.array(tree["split_conditions"], np.float32).tolist()
+    segments = zip(tree["categories_nodes"], tree["categories_segments"], tree["categories_sizes"], strict=True)
+    going_right = {node: tree["categories"][start : start + size] for node, start, size in segments}
 
-    def split(at: int) -> Split:
-        feature, missing_goes_left = own["split_indices"][at], bool(own["default_left"][at])
-        if at in going_right and feature in fitted.categories:
-            left = set(range(len(fitted.categories[feature]))) - set(going_right[at])
+    def split(index: int) -> Split:
+        feature, missing_goes_left = tree["split_indices"][index], bool(tree["default_left"][index])
+        if index in going_right and feature in fitted.categories:
+            left = set(range(len(fitted.categories[feature]))) - set(going_right[index])
             return fitted.split_on_categories(feature, missing_goes_left, left)
-        if at in going_right:
-            return Split(feature, missing_goes_left, ranges=outside(whole_parts(going_right[at])))
+        if index in going_right:
+            return Split(feature, missing_goes_left, ranges=outside(whole_parts(going_right[index])))
         if math.isfinite(missing):
             gap = (above(_last_below(missing)), below(-_last_below(-missing)))
-            return Split.with_gap(feature, missing_goes_left, _last_below(numbers[at]), gap)
-        return Split(feature, missing_goes_left, numbers[at])
+            return Split.with_gap(feature, missing_goes_left, _last_below(numbers[index]), gap)
+        return Split(feature, missing_goes_left, numbers[index])
 
-    def visit(at: int) -> float | tuple[Split, int, int]:
-        left, right = own["left_children"][at], own["right_children"][at]
-        return float(numbers[at]) * weight if left < 0 else (split(at), left, right)
+    def visit(index: int) -> float | tuple[Split, int, int]:
+        left, right = tree["left_children"][index], tree["right_children"][index]
+        return float(numbers[index]) * weight if left < 0 else (split(index), left, right)
 
     return Tree.walk(0, visit)
 
@@ -54,7 +54,7 @@ def read(estimator: Foreign, fitted: Fitted) -> None:
         raise refusal(estimator, "predicts more than one number for each row")
     model = method.get("gbtree", method)["model"]
     trees = model["trees"]
-    # An estimator's `predict` stops at the best iteration, and that of a bare booster does not.
+    # An estimator's `predict` stops at the best iteration, but a plain booster's does not.
     if estimator is not booster and "best_iteration" in learner["attributes"]:
         trees = trees[: model["iteration_indptr"][int(learner["attributes"]["best_iteration"]) + 1]]
 
@@ -68,4 +68,4 @@ def read(estimator: Foreign, fitted: Fitted) -> None:
     missing = getattr(estimator, "missing", None)
     missing = math.nan if missing is None else float(np.float32(missing))
     weights = method.get("weight_drop", [1.0] * len(trees))
-    fitted.trees = [_tree(own, weight, missing, fitted) for own, weight in zip(trees, weights, strict=False)]
+    fitted.trees = [_tree(tree, weight, missing, fitted) for tree, weight in zip(trees, weights, strict=False)]
