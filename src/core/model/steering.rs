@@ -64,7 +64,9 @@ pub struct PlanSettings {
 
 impl PlanSettings {
     pub const DEFAULT: Self = Self {
-        deadline: 0.8,
+        // A plan cannot keep every deadline, so this leaves a margin below the baseline's longest
+        // wait. A higher share lowers the mean delay further, but passes that wait more often.
+        deadline: 0.6,
         moves: 20,
         seed: crate::core::workload::DEFAULT_SEED,
     };
