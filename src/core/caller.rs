@@ -7,7 +7,7 @@ use std::cell::RefCell;
 use super::error::{Error, Result};
 
 /// The hooks that a caller has installed on one thread.
-pub struct HypotheticalJobs {
+pub struct CallerHooks {
     /// This is polled often, so it must be fast.
     pub wants_to_stop: Box<dyn Fn() -> bool>,
     /// Whether replays must stay on this thread, because they call back into the caller's code.
@@ -15,12 +15,12 @@ pub struct HypotheticalJobs {
 }
 
 thread_local! {
-    static HOOKS: RefCell<Option<HypotheticalJobs>> = const { RefCell::new(None) };
+    static HOOKS: RefCell<Option<CallerHooks>> = const { RefCell::new(None) };
 }
 
 /// Installs the hooks of this thread, and returns the previous ones.
 #[cfg(feature = "python")]
-pub fn replace_hypothetical_jobs(hooks: Option<HypotheticalJobs>) -> Option<HypotheticalJobs> {
+pub fn replace_hooks(hooks: Option<CallerHooks>) -> Option<CallerHooks> {
     HOOKS.replace(hooks)
 }
 
@@ -31,7 +31,7 @@ pub fn wants_to_stop() -> bool {
 }
 
 /// Returns an error if the caller has asked to stop.
-pub fn go_on() -> Result<()> {
+pub fn check_interrupted() -> Result<()> {
     if wants_to_stop() {
         Err(Error::Unsuitable("the work was interrupted".into()))
     } else {

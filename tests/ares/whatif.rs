@@ -104,9 +104,9 @@ fn jobs_that_no_longer_fit_count_against_a_change() {
     for (run, note) in [
         (
             1,
-            "In p, 1 jobs asked for more than 30.0 min and needed less",
+            "In p, 1 job asked for more than 30.0 min and needed less",
         ),
-        (2, "1 jobs no longer fit"),
+        (2, "1 job no longer fits"),
     ] {
         let run = &json["runs"][run];
         assert_eq!(

@@ -646,7 +646,7 @@ impl SiteBuilder {
             ..
         } = self;
         let size = config.size_of(0..config.nodes.len());
-        let (calendar, lifts, loose_ends) = (
+        let (calendar, priority_offsets, loose_ends) = (
             Arc::new(calendar),
             FxHashMap::default(),
             LooseEnds::default(),
@@ -659,7 +659,7 @@ impl SiteBuilder {
             classes,
             counters,
             jobs,
-            lifts,
+            priority_offsets,
             left_out: 0.0,
             loose_ends,
             other_seats,

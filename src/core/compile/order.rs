@@ -47,7 +47,7 @@ fn shares_of(associations: &[AssociationSpec]) -> Shares {
     let mut seen = FxHashSet::default();
     for association in associations {
         let account = shares.account(&association.account);
-        let share_count = association.shares.own();
+        let share_count = association.shares.count();
         if !association.user.is_empty() {
             shares.users.push((
                 account,

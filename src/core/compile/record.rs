@@ -10,7 +10,7 @@ use super::config::positions;
 use super::{SitePlan, recorded_stay};
 use crate::core::error::some_of;
 use crate::core::spec::{
-    Amendment, Asked, ClusterSpec, Hosts, JobLog, LimitOwner, LoggedJob, Memory, NodeGroup,
+    Amendment, ClusterSpec, Hosts, JobLog, LimitOwner, LoggedJob, LoggedRequest, Memory, NodeGroup,
     NodeState, OutageSpec, Stage, Timestamp,
 };
 use crate::core::workload::peak::peak_use;
@@ -22,7 +22,7 @@ use crate::core::workload::{NO_LIMIT, Trace};
 struct Stay<'l> {
     row: usize,
     job: &'l LoggedJob,
-    asked: &'l Asked,
+    asked: &'l LoggedRequest,
     hosts: &'l [u32],
     from: Millis,
     until: Millis,
@@ -99,7 +99,7 @@ pub fn runaways(config: &SiteConfig, log: &JobLog, trace: &Trace) -> Vec<usize> 
 
 /// Describes a node that is as large as its peak use, and has the features that its jobs needed.
 fn node_for(name: &str, stays: &[&Stay]) -> NodeGroup {
-    let peak_of = |total: &dyn Fn(&Asked) -> u64| {
+    let peak_of = |total: &dyn Fn(&LoggedRequest) -> u64| {
         let changes = stays.iter().flat_map(|stay| {
             let amount = stay.on_each_node(total(stay.asked));
             [(stay.from, amount), (stay.until, -amount)]
@@ -170,7 +170,7 @@ fn node_for(name: &str, stays: &[&Stay]) -> NodeGroup {
     let features = BTreeSet::from_iter(
         constraints.flat_map(|constraint| constraint.split(['&', ',', '(', ')', '[', ']'])),
     );
-    let memory = |asked: &Asked| {
+    let memory = |asked: &LoggedRequest| {
         if let Memory::Megabytes(amount) = asked.memory {
             amount
         } else {

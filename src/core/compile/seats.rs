@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::builder::{Misfit, Owner, ResourceRequest, SiteBuilder};
 use super::constraint;
 use crate::core::error::some_of;
-use crate::core::spec::{Asked, JobLog, Memory};
+use crate::core::spec::{JobLog, LoggedRequest, Memory};
 use crate::core::workload::site::{Gres, Seat, SiteConfig, SiteJob, Totals};
 use crate::core::workload::{Catalog, Names, Request};
 
@@ -66,7 +66,7 @@ fn nodes_in(config: &SiteConfig, log: &JobLog, hosts: &[u32]) -> Box<[u32]> {
     nodes.collect::<Option<_>>().unwrap_or_default()
 }
 
-fn licence_names(asked: &Asked) -> impl Iterator<Item = &str> {
+fn licence_names(asked: &LoggedRequest) -> impl Iterator<Item = &str> {
     asked.licences().map(|(name, _)| name.as_str())
 }
 
@@ -170,13 +170,13 @@ impl<'s> Seater<'s> {
         }
     }
 
-    fn asked(&self, key: Key) -> &'s Asked {
+    fn asked(&self, key: Key) -> &'s LoggedRequest {
         &self.log.asked[key.asked as usize]
     }
 
     /// Returns the job's memory in this partition. A job that had exactly the default memory of its
     /// partition is assumed not to have requested any.
-    fn memory(&self, asked: &Asked, partition: usize, totals: Totals) -> u64 {
+    fn memory(&self, asked: &LoggedRequest, partition: usize, totals: Totals) -> u64 {
         let default = self.config.partitions[partition].memory_by_default(totals);
         let recorded_partition =
             &self.ran_on.partitions[self.ran_on.partition_for(&asked.partitions)];
@@ -191,7 +191,7 @@ impl<'s> Seater<'s> {
         }
     }
 
-    fn devices(&self, asked: &Asked, key: Key) -> Vec<Gres> {
+    fn devices(&self, asked: &LoggedRequest, key: Key) -> Vec<Gres> {
         let gres = |name: &str, kind: &str, count: u64| Gres {
             name: name.into(),
             kind: kind.into(),
@@ -224,7 +224,7 @@ impl<'s> Seater<'s> {
 
     /// Builds the request of a job on a cluster of pools. A job that filled its recorded pool, or
     /// was wider, is narrowed to fit instead of being left out.
-    fn pool_request(&self, asked: &Asked, partition: usize) -> ResourceRequest {
+    fn pool_request(&self, asked: &LoggedRequest, partition: usize) -> ResourceRequest {
         let largest = |config: &SiteConfig, partition: usize| {
             config.partitions[partition]
                 .nodes

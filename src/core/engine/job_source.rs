@@ -74,7 +74,7 @@ impl JobSource for Workload<'_> {
             .requests
             .get(job.id.index())
             .filter(|request| request.is_background)?;
-        Some(request.submit + self.recorded_ends.get(&request.row)?.patience?)
+        Some(request.submit + self.recorded_ends.get(&request.row)?.left_after?)
     }
 
     fn past(&mut self, job: JobId) -> Past<'_> {

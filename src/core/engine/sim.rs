@@ -136,7 +136,7 @@ impl<S: Scheduler> Sim<S> {
             self.decide(job_source, out)?;
             instants = instants.wrapping_add(1);
             if instants.is_multiple_of(INSTANTS_BETWEEN_CHECKS) {
-                caller::go_on()?;
+                caller::check_interrupted()?;
             }
         }
         if time < Millis::MAX {

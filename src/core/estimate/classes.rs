@@ -27,7 +27,7 @@ impl Traits {
         let keys = catalog.stable_keys();
         let (tokens, declared) = (
             u64::from(job.tokens),
-            job.own_estimate().unwrap_or(0) as u64,
+            job.stated_estimate().unwrap_or(0) as u64,
         );
         Self {
             owner: if job.user == 0 {

@@ -394,7 +394,7 @@ pub struct RangeCount {
 
 impl RangeCount {
     /// Adds the counts of `other` to these.
-    pub fn take_up(&mut self, other: Self) {
+    pub fn absorb(&mut self, other: Self) {
         (self.inputs, self.outside) = (self.inputs + other.inputs, self.outside + other.outside);
         for (name, count) in other.by_feature {
             *self.by_feature.entry(name).or_default() += count;

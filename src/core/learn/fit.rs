@@ -78,7 +78,7 @@ impl ValidEnsembleParams {
             Learner::Forest => self.fit_forest(&columns, targets, fill_bag),
             Learner::Boosted => self.fit_boosted(&columns, records, targets),
         };
-        caller::go_on().map(|()| ensemble)
+        caller::check_interrupted().map(|()| ensemble)
     }
 
     /// Returns an approximate upper bound on the number of nodes in a fit on this many rows.

@@ -182,7 +182,7 @@ impl LinearScore {
 
     /// Returns a lower bound on the score for inputs between `least` and `most`, which must have
     /// the same X. This relies on every term rising with its input.
-    pub fn floor(&self, least: &[f64], most: &[f64]) -> f64 {
+    pub fn lower_bound(&self, least: &[f64], most: &[f64]) -> f64 {
         let favourable = |weight: f64| if weight < 0.0 { most } else { least };
         let Course {
             start,

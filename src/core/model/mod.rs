@@ -351,16 +351,16 @@ impl Model {
         }
     }
 
-    /// Whether [`Self::floor`] can give a finite bound for this model.
-    pub fn has_floor(&self) -> bool {
+    /// Whether [`Self::lower_bound`] can give a finite bound for this model.
+    pub fn has_lower_bound(&self) -> bool {
         !matches!(self.scorer, Scorer::Trees(_)) && self.extras().is_empty()
     }
 
     /// Returns a lower bound on the score of any job whose inputs lie in this interval. X and Y
     /// must be the same at both ends.
-    pub fn floor(&self, inputs: &Interval<[f64; Input::COUNT]>) -> f64 {
+    pub fn lower_bound(&self, inputs: &Interval<[f64; Input::COUNT]>) -> f64 {
         match &self.scorer {
-            Scorer::Linear(score) => score.floor(&inputs.least, &inputs.most),
+            Scorer::Linear(score) => score.lower_bound(&inputs.least, &inputs.most),
             _ => self
                 .bounds_of_rule(inputs)
                 .map_or(f64::NEG_INFINITY, |bounds| bounds.least),
@@ -368,14 +368,16 @@ impl Model {
     }
 
     /// Returns the corresponding upper bound. It is infinite unless the scorer is a rule.
-    pub fn ceiling(&self, inputs: &Interval<[f64; Input::COUNT]>) -> f64 {
+    pub fn upper_bound(&self, inputs: &Interval<[f64; Input::COUNT]>) -> f64 {
         self.bounds_of_rule(inputs)
             .map_or(f64::INFINITY, |bounds| bounds.most)
     }
 
     fn bounds_of_rule(&self, inputs: &Interval<[f64; Input::COUNT]>) -> Option<Interval<f64>> {
         match &self.scorer {
-            Scorer::Rule(rule) if self.has_floor() => rule.bounds(&inputs.least, &inputs.most),
+            Scorer::Rule(rule) if self.has_lower_bound() => {
+                rule.bounds(&inputs.least, &inputs.most)
+            }
             _ => None,
         }
     }

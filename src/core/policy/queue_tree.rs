@@ -87,16 +87,16 @@ impl QueueTree {
             .find(|&leaf| format!(".{}", self.queues[leaf].path.to_lowercase()).ends_with(&ending))
     }
 
-    /// The leaf for a job. It is the result of `own_leaf` if there is one, and otherwise `default`.
+    /// The leaf for a job. It is the result of `requested_leaf` if there is one, and otherwise `default`.
     pub fn place(&self, names: &[&str], user: &str, group: &str) -> Result<usize> {
         let leaf = self
-            .own_leaf(names, user, group)
+            .requested_leaf(names, user, group)
             .or_else(|| self.leaf_named(Self::DEFAULT));
         leaf.ok_or_else(|| self.unknown(names.first().unwrap_or(&"")))
     }
 
     /// The first leaf that the job names, or else a leaf that a mapping gives it.
-    pub fn own_leaf(&self, names: &[&str], user: &str, group: &str) -> Option<usize> {
+    pub fn requested_leaf(&self, names: &[&str], user: &str, group: &str) -> Option<usize> {
         let mapped = self.mappings.iter().filter(|(is_user, name, _)| {
             if *is_user {
                 name == user || name == "%user"

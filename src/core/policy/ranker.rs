@@ -80,7 +80,7 @@ pub enum Likeness {
     /// In every round, the group's scores are in non-decreasing order of at least one of the two
     /// keys.
     Sorted { group: u64, keys: [f64; 2] },
-    /// [`Ranker::floor`] gives a lower bound on the scores of any subset of the group.
+    /// [`Ranker::lower_bound`] gives a lower bound on the scores of any subset of the group.
     Bounded { group: u128 },
 }
 
@@ -112,12 +112,12 @@ pub trait Ranker {
 
     /// A lower bound on the scores of these jobs, which all belong to one [`Likeness::Bounded`]
     /// group.
-    fn floor(&mut self, _jobs: &Extent, _state: &State) -> f64 {
+    fn lower_bound(&mut self, _jobs: &Extent, _state: &State) -> f64 {
         f64::NEG_INFINITY
     }
 
-    /// An upper bound on the scores of these jobs, under the same condition as `floor`.
-    fn ceiling(&mut self, _jobs: &Extent, _state: &State) -> f64 {
+    /// An upper bound on the scores of these jobs, under the same condition as `lower_bound`.
+    fn upper_bound(&mut self, _jobs: &Extent, _state: &State) -> f64 {
         f64::INFINITY
     }
 

@@ -104,7 +104,7 @@ impl Script<'_> {
         let record = schedule.jobs.get(job)?;
         if !record.ran() {
             let end = workload.recorded_ends.get(&workload.requests[job].row)?;
-            return end.patience.map(|_| Vec::new());
+            return end.left_after.map(|_| Vec::new());
         }
         if workload.catalog.site.is_some() {
             return Some(vec![(schedule.last_start(job), Move::Start)]);

@@ -78,7 +78,7 @@ pub(super) fn run(replay: &Replay) -> Result<Schedule> {
         schedule
             .outside_range
             .into_iter()
-            .for_each(|count| all.outside_range.get_or_insert_default().take_up(count));
+            .for_each(|count| all.outside_range.get_or_insert_default().absorb(count));
         all.effort += schedule.effort;
         Ok(())
     })?;

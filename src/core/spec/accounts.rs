@@ -99,7 +99,7 @@ impl Default for Share {
 }
 
 impl Share {
-    pub fn own(self) -> Option<f64> {
+    pub fn count(self) -> Option<f64> {
         match self {
             Self::Parent => None,
             Self::Own(shares) => Some(shares),

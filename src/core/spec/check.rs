@@ -192,7 +192,7 @@ impl ClusterSpec {
         let of_associations = self
             .associations
             .iter()
-            .flat_map(|association| [association.shares.own().unwrap_or(1.0), association.usage]);
+            .flat_map(|association| [association.shares.count().unwrap_or(1.0), association.usage]);
         require(
             factors
                 .chain(of_associations)

@@ -13,7 +13,7 @@ pub struct JobLog {
     /// This has one entry for each row of the trace.
     pub jobs: Vec<LoggedJob>,
     /// The distinct resource requests. Most jobs repeat an earlier request, so each is stored once.
-    pub asked: Vec<Asked>,
+    pub asked: Vec<LoggedRequest>,
     pub hosts: Names,
     /// Lists of numbers from `hosts`. The first list is empty.
     pub host_lists: Vec<Box<[u32]>>,
@@ -37,10 +37,10 @@ impl PoolRequests {
         let key = [job.partition, job.qos, job.tokens];
         *self.0.entry(key).or_insert_with(|| {
             let partitions = vec![catalog.partition_or_queue(job).to_owned()];
-            log.asked.push(Asked {
+            log.asked.push(LoggedRequest {
                 partitions,
                 cpus: job.tokens.into(),
-                ..Asked::default()
+                ..LoggedRequest::default()
             });
             log.asked.len() as u32 - 1
         })
@@ -108,7 +108,7 @@ pub enum Memory {
 /// What a job, or one component of it, requested and was allocated. Amounts are totals over all its
 /// nodes, and 0 means unknown.
 #[derive(Debug, Clone, Default)]
-pub struct Asked {
+pub struct LoggedRequest {
     /// If the job started, it ran in the first of these. An empty name means the default partition.
     pub partitions: Vec<String>,
     pub nodes: u64,
@@ -130,7 +130,7 @@ pub struct Asked {
     pub reservation: String,
 }
 
-impl Asked {
+impl LoggedRequest {
     pub fn licences(&self) -> impl Iterator<Item = &(String, u64)> {
         self.counted
             .iter()

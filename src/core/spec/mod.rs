@@ -27,7 +27,7 @@ pub use self::cluster::{ClusterSpec, Limit, Members, OutageSpec, PartitionSpec, 
 pub use self::edit::Edit;
 pub use self::hosts::Hosts;
 pub use self::job_log::{
-    Asked, Dependency, JobLog, LoggedJob, Memory, Parent, PoolRequests, Stage,
+    Dependency, JobLog, LoggedJob, LoggedRequest, Memory, Parent, PoolRequests, Stage,
 };
 pub use self::node_edits::Amount;
 pub use self::nodes::{EarlierSize, NamedNodes, NodeGroup, NodeState, Pool};

@@ -135,7 +135,7 @@ impl Workload<'_> {
             .get(&request.row)
             .copied()
             .unwrap_or_default();
-        let left = end.patience.map(|patience| request.submit + patience);
+        let left = end.left_after.map(|left_after| request.submit + left_after);
         left.or_else(|| Some(self.recorded_start(job)? + self.runtimes[job] + end.paused))
     }
 
@@ -144,7 +144,7 @@ impl Workload<'_> {
     pub fn exact_estimates(&self) -> Option<usize> {
         let jobs = self.requests.iter().zip(self.runtimes);
         let exact = jobs
-            .filter(|(job, runtime)| job.own_estimate() == Some(**runtime))
+            .filter(|(job, runtime)| job.stated_estimate() == Some(**runtime))
             .count();
         (self.requests.len() >= 10 && exact * 10 >= self.requests.len() * 9).then_some(exact)
     }

@@ -100,14 +100,14 @@ impl Default for Request {
 
 impl Request {
     /// Returns the estimate that the job declares, or else its limit, if it has either.
-    pub fn own_estimate(&self) -> Option<Millis> {
+    pub fn stated_estimate(&self) -> Option<Millis> {
         [self.estimate, self.limit]
             .into_iter()
             .find(|&time| time > 0 && time != NO_LIMIT)
     }
 
     pub fn declared_estimate(&self) -> Millis {
-        self.own_estimate().unwrap_or(DEFAULT_ESTIMATE)
+        self.stated_estimate().unwrap_or(DEFAULT_ESTIMATE)
     }
 
     pub fn limit_or_estimate(&self) -> Millis {

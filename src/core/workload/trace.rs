@@ -65,7 +65,7 @@ pub struct RecordedEnd {
     pub first_attempt: Option<Millis>,
     /// If the job was cancelled while waiting, or was not over when the dump ended, the time from
     /// its submission to that moment.
-    pub patience: Option<Millis>,
+    pub left_after: Option<Millis>,
 }
 
 /// The nodes on which the real cluster ran each job.

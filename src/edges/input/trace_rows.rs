@@ -283,7 +283,7 @@ impl<'t> TraceRows<'t> {
         }
         if self.negative_waits > 0 {
             let advice = if lacks_zone {
-                "; across a change of summer time, --timezone mends that"
+                "; across a change of summer time, --timezone corrects that"
             } else {
                 ""
             };

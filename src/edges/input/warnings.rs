@@ -118,7 +118,7 @@ fn warn_of_times(trace: &Trace, read: &mut ReadSummary) {
     if trace.complete_from > 0 {
         read.note(format!(
             "it begins at {}, with jobs that were already there. They go on where they were, and \
-             count in no figure.",
+             count in no metric.",
             trace.moment(trace.complete_from)
         ));
     }

@@ -19,7 +19,7 @@ pub struct FrameCodec {
 }
 
 /// The codec that a host has supplied. A built-in codec takes precedence.
-pub static LENT_CODEC: OnceLock<FrameCodec> = OnceLock::new();
+pub static HOST_CODEC: OnceLock<FrameCodec> = OnceLock::new();
 
 #[cfg(feature = "parquet")]
 const BUILT_IN: Option<FrameCodec> = Some(FrameCodec {
@@ -34,7 +34,7 @@ impl FrameCodec {
         let advice = "this build has no Parquet or Arrow support; install with `cargo install \
                       --path . --features parquet`, or use CSV";
         BUILT_IN
-            .or(LENT_CODEC.get().copied())
+            .or(HOST_CODEC.get().copied())
             .ok_or_else(|| Error::in_file(file, advice))
     }
 }

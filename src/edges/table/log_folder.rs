@@ -55,7 +55,7 @@ pub fn open_folder(path: &Path) -> Result<Option<Source>> {
         .iter()
         .find(|name| patterns.contains(&without_digits(name)) && path.join(name).is_file())
     {
-        let problem = "it is named as the other logs are, but does not begin as one; mend its \
+        let problem = "it is named as the other logs are, but does not begin as one; correct its \
                        first lines, or move it out of the folder";
         return Err(Error::in_file(path.join(name).display(), problem));
     }

@@ -98,7 +98,7 @@ impl Table {
                 Err(Error::at_line(
                     self.file(),
                     row.line(),
-                    format!("expected {expected}. Mend it, or pass --skip-bad-rows"),
+                    format!("expected {expected}. Correct it, or pass --skip-bad-rows"),
                 ))
             } else if row.repeats_header() {
                 Ok(RowStatus::Skipped("repeated_header"))
@@ -133,7 +133,7 @@ impl Table {
                 Err(error) => return Err(error),
             }
             if summary.rows.is_multiple_of(1024) {
-                caller::go_on()?;
+                caller::check_interrupted()?;
             }
             if summary.rows > limits::ROWS {
                 return Err(Error::in_file(

@@ -475,7 +475,7 @@ impl<'r> Row<'r> {
             let remedy = self
                 .table
                 .settings
-                .remedy("Mend it, or pass --skip-bad-rows", "Mend it");
+                .remedy("Correct it, or pass --skip-bad-rows", "Correct it");
             let problem = format!("expected {width} cells, found {found}: {cause}. {remedy}");
             return Err(Error::at_line(self.table.file(), self.line(), problem));
         }

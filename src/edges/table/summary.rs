@@ -62,7 +62,7 @@ impl ReadSummary {
     }
 
     /// Adds the notes and warnings of another input file that accompanies this one.
-    pub fn take_up(&mut self, companion: &Self) {
+    pub fn absorb(&mut self, companion: &Self) {
         self.notes
             .extend((!companion.skipped.is_empty()).then(|| companion.sentence()));
         self.notes.extend(companion.notes.iter().cloned());

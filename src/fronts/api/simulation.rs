@@ -73,7 +73,7 @@ impl Simulation {
         let mut reader = self.reader()?;
         let baseline = reader
             .side
-            .own_policy()
+            .real_policy()
             .map_or_else(|| reader.read(setup.usual_baseline()), Ok)?;
         setup.open_under(&baseline)
     }

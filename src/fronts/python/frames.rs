@@ -13,7 +13,7 @@ use super::work::exception;
 use crate::core::error::{Error, Result};
 use crate::core::limits;
 use crate::edges::output::Frame;
-use crate::edges::table::frame_codec::{FrameCodec, LENT_CODEC};
+use crate::edges::table::frame_codec::{FrameCodec, HOST_CODEC};
 use crate::edges::table::{Grid, Source};
 use crate::edges::value::{ColumnType, Scalar, Series, Value};
 use crate::studies::replay::{ReplaySettings, TraceFile};
@@ -186,5 +186,5 @@ pub fn lend_codec() {
         })
         .map_err(io::Error::other)
     };
-    _ = LENT_CODEC.set(FrameCodec { read, write });
+    _ = HOST_CODEC.set(FrameCodec { read, write });
 }

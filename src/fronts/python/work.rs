@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use pyo3::prelude::*;
 
-use crate::core::caller::{HypotheticalJobs, replace_hypothetical_jobs};
+use crate::core::caller::{CallerHooks, replace_hooks};
 use crate::core::error::{Error, Result};
 
 /// How often Python is asked whether a signal has arrived.
@@ -96,7 +96,7 @@ pub fn in_parallel<T: Send>(
         .num_threads(threads)
         .start_handler(move |_| {
             let must_stop = for_workers.clone();
-            replace_hypothetical_jobs(Some(HypotheticalJobs {
+            replace_hooks(Some(CallerHooks {
                 wants_to_stop: Box::new(move || must_stop.load(Ordering::Relaxed)),
                 keeps_replays: false,
             }));
@@ -133,11 +133,11 @@ pub fn on_this_thread<T: Send>(
     work: impl FnOnce() -> Result<T> + Send,
 ) -> PyResult<T> {
     /// Restores the thread-local state of an enclosing call, even after a panic.
-    struct Restore(Option<HypotheticalJobs>);
+    struct Restore(Option<CallerHooks>);
 
     impl Drop for Restore {
         fn drop(&mut self) {
-            replace_hypothetical_jobs(self.0.take());
+            replace_hooks(self.0.take());
         }
     }
 
@@ -151,7 +151,7 @@ pub fn on_this_thread<T: Send>(
             }
             has_stopped.get().is_some()
         };
-        let _outer = Restore(replace_hypothetical_jobs(Some(HypotheticalJobs {
+        let _outer = Restore(replace_hooks(Some(CallerHooks {
             wants_to_stop: Box::new(wants_to_stop),
             keeps_replays: true,
         })));

@@ -43,7 +43,7 @@ pub fn write(
 fn requested_time(request: &Request) -> Option<Millis> {
     Some(request.limit)
         .filter(|&limit| limit != NO_LIMIT)
-        .or(request.own_estimate())
+        .or(request.stated_estimate())
 }
 
 /// Assigns a number to each name, because SWF has only numbers. If all names are numbers, they keep

@@ -100,7 +100,7 @@ impl Synthetic {
                     u8::from(request.may_yield_others).into(),
                     u8::from(request.may_be_yielded).into(),
                     request
-                        .own_estimate()
+                        .stated_estimate()
                         .map(|estimate| estimate / MINUTE)
                         .into(),
                     job.user.as_str().into(),

@@ -22,7 +22,7 @@ use crate::core::workload::time::{Millis, SECOND, Span};
 use crate::edges::output::Staged;
 use crate::edges::slurm::folder;
 use crate::edges::slurm::live::job_dump::JobDump;
-use crate::edges::slurm::live::{dumps, own_conf};
+use crate::edges::slurm::live::{dumps, local_conf};
 use crate::edges::table::Source;
 
 /// Separates the cells of a job in the temporary file. No command-line argument can contain this
@@ -87,7 +87,7 @@ pub fn collect(folder: &Path, settings: CollectSettings) -> Result<Collection> {
     let folder = SiteFolder::check(folder)?;
     let jobs_file = folder.destination(folder::JOBS).stage()?;
 
-    let whole_conf = own_conf::read()?;
+    let whole_conf = local_conf::read()?;
     let mut conf = conf::stripped(&whole_conf);
     let result = Collection {
         cluster: conf
@@ -118,7 +118,7 @@ pub fn collect(folder: &Path, settings: CollectSettings) -> Result<Collection> {
             .warnings
             .push(format!("sacct shows no job in the last {}", settings.since));
     }
-    if !jobs.has_several_users && own_conf::hides_jobs(&whole_conf) {
+    if !jobs.has_several_users && local_conf::hides_jobs(&whole_conf) {
         let warning = "PrivateData may hide other users' jobs from you, and a replay needs them \
                        all; collect as root or as an operator";
         collector.result.warnings.push(warning.into());

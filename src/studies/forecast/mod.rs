@@ -171,21 +171,23 @@ pub fn forecast(settings: &ForecastSettings) -> Result<Forecast> {
     let alternatives = explained.map(|job| alternatives::of(job, &mut present, &site));
 
     // 2. If the queue is live, adjust the computed priorities to match the real ones.
-    let simulator_with = |lifts| Simulator::new(&present, lifts, &policy, &trace.recorded_nodes);
+    let simulator_with = |priority_offsets| {
+        Simulator::new(&present, priority_offsets, &policy, &trace.recorded_nodes)
+    };
     let (mut simulator, live) = (simulator_with(FxHashMap::default())?, LiveJobs::of(&queue));
     if !queue.is_empty() {
         let priorities = present.pending.iter().zip(simulator.priorities()?);
-        let mut lifts =
-            live.lifts(priorities.map(|(job, priority)| (job.row, trace.id(job), priority)));
-        if let Some(&lift) = explained.and_then(|job| lifts.get(&job.row)) {
-            lifts.extend(
+        let mut priority_offsets = live
+            .priority_offsets(priorities.map(|(job, priority)| (job.row, trace.id(job), priority)));
+        if let Some(&priority_offset) = explained.and_then(|job| priority_offsets.get(&job.row)) {
+            priority_offsets.extend(
                 alternatives
                     .iter()
                     .flatten()
-                    .map(|(_, job)| (job.row, lift)),
+                    .map(|(_, job)| (job.row, priority_offset)),
             );
         }
-        simulator = simulator_with(lifts)?;
+        simulator = simulator_with(priority_offsets)?;
     }
 
     // 3. Run the simulations.

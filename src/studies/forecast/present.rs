@@ -81,7 +81,7 @@ impl Record<'_> {
         let start = self.start_of(job).filter(|&start| start <= time)?;
         let end = self
             .end_of(job)
-            .patience
+            .left_after
             .is_none()
             .then(|| (start + self.trace.runtimes[job]).min(self.now));
         Some(Stay {
@@ -96,8 +96,8 @@ impl Record<'_> {
     pub fn end_of_wait(&self, job: usize) -> Option<(Millis, bool)> {
         let left = self
             .end_of(job)
-            .patience
-            .map(|patience| (self.trace.requests[job].submit + patience, false));
+            .left_after
+            .map(|left_after| (self.trace.requests[job].submit + left_after, false));
         self.start_of(job)
             .filter(|&start| start <= self.now)
             .map(|start| (start, true))

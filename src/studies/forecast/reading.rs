@@ -140,7 +140,7 @@ impl Reading {
         side.check_zones(jobs)?;
         loaded
             .read
-            .take_up(&side.against(jobs, &jobs.whole(), loaded.capacity_origin));
+            .absorb(&side.against(jobs, &jobs.whole(), loaded.capacity_origin));
         let site = jobs.catalog.site.clone().filter(|_| {
             jobs.epoch.is_some() || jobs.requests.is_empty() || plan.cluster.is_from_file()
         });
@@ -150,7 +150,7 @@ impl Reading {
         for amendment in &loaded.amendments {
             amendment.apply(Arc::make_mut(&mut plan.cluster));
         }
-        let (Some(site), Some(now), Some(policy)) = (site, now, side.own_policy()) else {
+        let (Some(site), Some(now), Some(policy)) = (site, now, side.real_policy()) else {
             return Err(Error::in_file(
                 trace.source.name(),
                 "it has no job with a date, so there is no moment to start from",

@@ -43,7 +43,7 @@ pub fn draw(
     let foreseen = longer.get((place * (longer.len() as f64 + UNFORESEEN)) as usize);
     let time = foreseen.copied().unwrap_or_else(|| {
         let (run, declared) = (run as f64, job.declared_estimate() as f64);
-        match job.own_estimate() {
+        match job.stated_estimate() {
             Some(_) if run < declared => random.random_range(run..declared),
             _ => run + as_long_again(run.max(0.1 * declared), random),
         }

@@ -114,12 +114,12 @@ struct DrawRecorder {
 impl<'p> Simulator<'p> {
     pub fn new(
         present: &'p Present,
-        lifts: FxHashMap<u32, f64>,
+        priority_offsets: FxHashMap<u32, f64>,
         policy: &'p Policy,
         nodes: &'p RecordedNodes,
     ) -> Result<Self> {
         let site = Arc::new(Site {
-            lifts,
+            priority_offsets,
             ..present
                 .builder
                 .clone()

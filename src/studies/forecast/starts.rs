@@ -83,20 +83,27 @@ impl<'q> LiveJobs<'q> {
     /// each job's row, id and computed priority. The difference comes from a nice value, a site
     /// factor or older usage. The median difference is subtracted, because jobs that arrive later
     /// will have it too.
-    pub fn lifts<'i>(
+    pub fn priority_offsets<'i>(
         &self,
         jobs: impl Iterator<Item = (u32, &'i str, u32)>,
     ) -> FxHashMap<u32, f64> {
-        let lift = |(row, id, computed): (u32, &str, u32)| {
+        let priority_offset = |(row, id, computed): (u32, &str, u32)| {
             let live = self.get(id).filter(|job| job.eligible.is_some())?;
             Some((row, f64::from(live.priority) - f64::from(computed)))
         };
-        let lifts = Vec::from_iter(jobs.filter_map(lift));
-        let usual =
-            percentile(&mut Vec::from_iter(lifts.iter().map(|&(_, lift)| lift)), 50).unwrap_or(0.0);
-        lifts
+        let priority_offsets = Vec::from_iter(jobs.filter_map(priority_offset));
+        let usual = percentile(
+            &mut Vec::from_iter(
+                priority_offsets
+                    .iter()
+                    .map(|&(_, priority_offset)| priority_offset),
+            ),
+            50,
+        )
+        .unwrap_or(0.0);
+        priority_offsets
             .into_iter()
-            .map(|(row, lift)| (row, lift - usual))
+            .map(|(row, priority_offset)| (row, priority_offset - usual))
             .collect()
     }
 }

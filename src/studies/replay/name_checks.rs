@@ -115,7 +115,7 @@ pub fn check_queues(tree: &QueueTree, workload: &Workload, read: &mut ReadSummar
             catalog.qos.get(qos),
             catalog.partitions.get(partition),
         ];
-        let leaf = tree.own_leaf(&names, catalog.users.get(user), names[0]);
+        let leaf = tree.requested_leaf(&names, catalog.users.get(user), names[0]);
         used.extend(leaf.or(tree.leaf_named(QueueTree::DEFAULT)));
         unmatched.extend(
             names
@@ -128,8 +128,8 @@ pub fn check_queues(tree: &QueueTree, workload: &Workload, read: &mut ReadSummar
         let unmatched = Vec::from_iter(unmatched);
         read.warn(format!(
             "it has no queue for {} of the trace's names, whose jobs go to `default`: {}",
-            strays.len(),
-            some_of(&strays)
+            unmatched.len(),
+            some_of(&unmatched)
         ));
     }
     let idle: Vec<&String> = tree

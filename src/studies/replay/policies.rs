@@ -245,7 +245,7 @@ impl PolicyReader {
             settings.seed = parameters
                 .whole("seed", 0)?
                 .map_or(settings.seed, u64::from);
-            *baseline = self.side.own_policy().map(Arc::new);
+            *baseline = self.side.real_policy().map(Arc::new);
         }
         policy.admission = match (admission, self.side.site.admission) {
             (Some(Admission::Slurm), _) if self.side.plan.is_none() => {

@@ -76,7 +76,7 @@ impl Replays {
             reader.resolve_all(specs)?
         };
         let mut setup = Setup::load(trace, Some(&reader.side), &[&policies, others].concat())?;
-        let real_policy = reader.side.own_policy();
+        let real_policy = reader.side.real_policy();
         if specs.is_empty() {
             let baseline = real_policy
                 .as_ref()
@@ -99,7 +99,7 @@ impl Replays {
             .find(is_real)
             .map(|policy| policy.name.clone());
         let unlisted_real_policy = real_policy.filter(|_| real_policy_name.is_none());
-        setup.read.take_up(&setup.check(&reader.side));
+        setup.read.absorb(&setup.check(&reader.side));
         let warnings = reader
             .warnings
             .drain(..)

@@ -135,13 +135,13 @@ keywords! {
     /// Where run-time estimates come from.
     #[non_exhaustive]
     pub enum Estimates {
-        /// The job's own estimate, or its limit
+        /// The estimate that each job declares, or else its time limit
         Declared = "declared",
-        /// Learned from the jobs that have finished
+        /// Estimates that are learned from the jobs that have finished
         History = "history",
-        /// Rank by the learned ones, and plan on the declared ones
+        /// Learned estimates for ranking, and declared estimates for backfilling
         HistoryRank = "history-rank",
-        /// An oracle: the true run times, which no real scheduler knows
+        /// The true run times, which no real scheduler knows
         Exact = "exact",
     }
 }

@@ -54,7 +54,7 @@ pub fn load_trace(
         ..cluster.clone()
     };
     let mut loaded = read_trace(table, aus, &cluster, &Extra::wanted(extras), site)?;
-    loaded.read.take_up(&tree_read);
+    loaded.read.absorb(&tree_read);
     Ok((loaded, quotas))
 }
 
@@ -70,11 +70,9 @@ pub fn look_at(trace: &TraceFile, table: &Table) -> Result<LoadedTrace> {
         side.plan.as_ref(),
         &trace.given,
     )?;
-    loaded.read.take_up(&side.against(
-        &loaded.trace,
-        &loaded.trace.whole(),
-        loaded.capacity_origin,
-    ));
+    loaded
+        .read
+        .absorb(&side.against(&loaded.trace, &loaded.trace.whole(), loaded.capacity_origin));
     Ok(loaded)
 }
 
@@ -237,7 +235,7 @@ impl Setup {
         if setup.read.jobs == 0 {
             setup
                 .read
-                .warn("no job is left to replay, so there are no figures");
+                .warn("no job is left to replay, so there are no metrics");
         }
         let load = setup.workload().offered_load();
         setup.read.warn_of_load(load);
@@ -369,7 +367,7 @@ impl Setup {
             );
             if self.was_tuned_on(policy, &workload)? {
                 let text = format!(
-                    "{} was tuned on some of these jobs, so its figures flatter it; test it on a \
+                    "{} was tuned on some of these jobs, so its results are too good; test it on a \
                      later window with %s",
                     quoted(&policy.name)
                 );

@@ -142,7 +142,7 @@ impl SideFiles {
     }
 
     /// The real cluster's policy, exactly as the files describe it.
-    pub fn own_policy(&self) -> Option<Policy> {
+    pub fn real_policy(&self) -> Option<Policy> {
         let multifactor = |name| {
             Policy::new(
                 name,
@@ -176,7 +176,7 @@ impl SideFiles {
                 if !workload.requests.is_empty() {
                     compare(&mut read);
                 }
-                all.take_up(&read);
+                all.absorb(&read);
             }
         };
         check(&self.reads.conf, &|read| {

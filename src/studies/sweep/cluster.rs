@@ -95,7 +95,7 @@ impl Cluster {
             drop(setup);
             setup = Setup::load(&scaled, Some(&side), &policies)?;
         }
-        setup.read.take_up(&setup.check(&side));
-        Ok((setup, side.own_policy()))
+        setup.read.absorb(&setup.check(&side));
+        Ok((setup, side.real_policy()))
     }
 }

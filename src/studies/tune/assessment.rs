@@ -128,7 +128,7 @@ fn missed_limit(judgement: &Judgement, objective: &Objective) -> Option<Objectio
 fn shortfalls_of(judgement: &Judgement) -> Vec<String> {
     let has_no_gain = judgement.main_changes(Direction::Better).next().is_none();
     let others = [
-        has_no_gain.then(|| "no main figure is clearly better".into()),
+        has_no_gain.then(|| "no main metric is clearly better".into()),
         (judgement.more_rejected > 0).then(|| "it rejects more jobs".into()),
         judgement
             .withheld

@@ -106,7 +106,7 @@ fn goal(name: &str) -> Result<usize> {
     let position = GOALS
         .iter()
         .position(|(short, key)| matches_name(short) || matches_name(key));
-    position.ok_or_else(|| Error::unknown("figure", name.trim(), GOALS.map(|(short, _)| short)))
+    position.ok_or_else(|| Error::unknown("metric", name.trim(), GOALS.map(|(short, _)| short)))
 }
 
 impl Objective {
@@ -202,7 +202,7 @@ mod tests {
     use crate::studies::verdict::metrics::{METRICS, Role};
 
     #[test]
-    fn every_figure_of_the_scorecard_can_be_named_and_may_not_get_worse() {
+    fn every_metric_of_the_scorecard_can_be_named_and_may_not_get_worse() {
         let (usual, baseline) = (
             Objective::new(&SearchSettings::default()).unwrap(),
             MetricValues([100.0; GOALS.len()]),

@@ -179,7 +179,7 @@ pub fn run(
             losses.extend(results.iter().map(|(loss, _)| loss));
         }
         let has_converged = search.next_parallel().is_some();
-        caller::go_on()?;
+        caller::check_interrupted()?;
         failure
             .lock()
             .unwrap_or_else(PoisonError::into_inner)

@@ -156,7 +156,7 @@ impl Space {
             longest_delay: longest_delay.max(MINUTE),
             has_x,
             has_sla: jobs.iter().any(|job| job.sla),
-            has_limits: jobs.iter().any(|job| job.own_estimate().is_some()),
+            has_limits: jobs.iter().any(|job| job.stated_estimate().is_some()),
             has_yields: has_x
                 && chooses_victims
                 && admission == Admission::FirstFit

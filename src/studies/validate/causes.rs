@@ -79,7 +79,7 @@ pub fn find(validator: &Validator, validation: &Validation) -> Result<Vec<Messag
         when(
             validation.waits.len() < 100,
             format!(
-                "Only {} jobs are compared, so a few can decide the figures. A longer trace would \
+                "Only {} jobs are compared, so a few can decide the result. A longer trace would \
                  help.",
                 validation.waits.len()
             ),

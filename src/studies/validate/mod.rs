@@ -103,7 +103,7 @@ impl Validator {
         let replays = Replays::prepare(&trace, &mut reader, policy.as_slice(), &[])?;
         if replays.policies[0].is_recorded() {
             return Err(Error::setting(
-                "%s must be one that is replayed; `recorded` is what it is set against",
+                "%s must be one that is replayed; `recorded` is what it is compared with",
                 &["policy"],
             ));
         }

@@ -278,7 +278,7 @@ impl Judgement {
     }
 
     /// The largest sizeable rise in a judged metric among the rises that could be chance.
-    pub fn doubt(&self) -> Option<(usize, Change)> {
+    pub fn largest_unclear_rise(&self) -> Option<(usize, Change)> {
         self.judged_changes()
             .filter(|(_, change)| {
                 change.direction.is_none() && change.is_sizeable && change.share() > 0.0

@@ -32,7 +32,7 @@ pub fn has_ended(trace: &Trace, job: &Request) -> bool {
     trace
         .recorded_ends
         .get(&job.row)
-        .is_none_or(|end| end.patience.is_none())
+        .is_none_or(|end| end.left_after.is_none())
 }
 
 impl JobChange {
@@ -162,7 +162,7 @@ fn scale(trace: &mut Trace, factor: f64, seed: u64) -> String {
         true => format!("It leaves out {change} jobs of all sizes."),
         false => {
             format!(
-                "It adds {change} copies of jobs of all sizes; the figures are still those of the \
+                "It adds {change} copies of jobs of all sizes; the metrics are still those of the \
                  recorded jobs."
             )
         }
@@ -259,9 +259,10 @@ pub fn hold_to_max_time(trace: &mut Trace, recorded: &SiteConfig) -> Vec<String>
                 " Those that ran for longer are rejected, which alone shortens other waits: \
                  {rejected}, with {work:.1} CPU-hours of work."
             );
+            let jobs = if shortened == 1 { "job" } else { "jobs" };
             format!(
-                "In {name}, {shortened} jobs asked for more than {limit} and needed less; they \
-                 now ask for that.{}",
+                "In {name}, {shortened} {jobs} asked for more than {limit} and needed less; such \
+                 jobs now ask for that.{}",
                 if rejected > 0 { &lost } else { "" }
             )
         });

@@ -129,10 +129,13 @@ impl<'t> Trial<'t> {
         let misfits = recorded
             .jobs
             .saturating_sub(setup.workload().measured().count());
-        notes.extend(
-            (misfits > 0)
-                .then(|| format!("{misfits} jobs no longer fit on any nodes, and are rejected.")),
-        );
+        notes.extend(match misfits {
+            0 => None,
+            1 => Some("1 job no longer fits on any nodes, and is rejected.".to_owned()),
+            _ => Some(format!(
+                "{misfits} jobs no longer fit on any nodes, and are rejected."
+            )),
+        });
         notes.extend(follow_default_time(
             &mut setup.trace,
             before,

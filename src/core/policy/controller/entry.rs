@@ -64,7 +64,7 @@ pub struct Entry {
     pub has_siblings: bool,
     pub is_sibling: bool,
     /// How much higher Slurm's priority is in this seat than in the job's first seat.
-    pub lift: Option<i32>,
+    pub priority_offset: Option<i32>,
     /// How many more tasks wait in this entry.
     pub followers: u32,
     /// The key under which `Bundles` keeps the followers. It is meaningless if there are none.
@@ -101,7 +101,7 @@ impl Entry {
             has_started: false,
             has_siblings: facts.other_seats != 0,
             is_sibling: false,
-            lift: None,
+            priority_offset: None,
         }
     }
 
@@ -157,8 +157,8 @@ impl Entry {
         // A multifactor score has the priority in its low bits. An overdue job has no score, and
         // may always reserve.
         self.priority = rank.score().map_or(u32::MAX, |score| -score as u64 as u32);
-        if let Some(lift) = self.lift.filter(|_| rank.score().is_some()) {
-            self.priority = self.priority.saturating_add_signed(lift).max(1);
+        if let Some(priority_offset) = self.priority_offset.filter(|_| rank.score().is_some()) {
+            self.priority = self.priority.saturating_add_signed(priority_offset).max(1);
             let score = -((u64::from(tier) << 32 | u64::from(self.priority)) as f64);
             self.key.rank = Rank::new(self.key.rank.0, score, self.id).without_id();
         }

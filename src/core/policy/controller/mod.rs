@@ -422,7 +422,7 @@ impl Core {
                     ..first
                 };
                 Entry {
-                    lift: points(&entry)
+                    priority_offset: points(&entry)
                         .zip(points(&first))
                         .map(|(in_seat, first)| (in_seat - first).round() as i32),
                     ..entry

@@ -53,7 +53,7 @@ impl Ranker for Sjf {
         )
     }
 
-    fn floor(&mut self, jobs: &Extent, _: &State) -> f64 {
+    fn lower_bound(&mut self, jobs: &Extent, _: &State) -> f64 {
         jobs.remaining().least as f64
     }
 

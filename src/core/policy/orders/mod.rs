@@ -81,7 +81,7 @@ impl Lack {
             Self::Estimates => workload
                 .requests
                 .iter()
-                .all(|job| job.own_estimate().is_none()),
+                .all(|job| job.stated_estimate().is_none()),
             Self::Owners => catalog.aus.len() <= 1 && !catalog.users.has_any(),
             Self::QosPriorities => catalog.qos.has_any(),
         }

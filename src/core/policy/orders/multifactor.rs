@@ -174,9 +174,13 @@ impl Ranker for Multifactor {
             let (since, points, partition_number) = match &catalog.site {
                 None => (Some(job.waiting_since), 0.0, request.partition as usize),
                 Some(site) => {
-                    let lift = site.lifts.get(&request.row).copied().unwrap_or(0.0);
+                    let priority_offset = site
+                        .priority_offsets
+                        .get(&request.row)
+                        .copied()
+                        .unwrap_or(0.0);
                     let class = site.class(request);
-                    let points = site.shape(request).points + class.points + lift;
+                    let points = site.shape(request).points + class.points + priority_offset;
                     (self.accrual.since(job, site), points, class.partition)
                 }
             };
@@ -218,7 +222,8 @@ impl Ranker for Multifactor {
 
     fn goes_by_request(&self, job: &Job, state: &State) -> bool {
         let has_individual_terms = |site: &Arc<Site>| {
-            site.class(&job.request).accrual.is_some() || site.lifts.contains_key(&job.request.row)
+            site.class(&job.request).accrual.is_some()
+                || site.priority_offsets.contains_key(&job.request.row)
         };
         self.site.is_none()
             && !state

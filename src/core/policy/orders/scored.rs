@@ -213,19 +213,19 @@ impl Ranker for Scored {
                 keys,
             });
         }
-        self.model.has_floor().then(|| Likeness::Bounded {
+        self.model.has_lower_bound().then(|| Likeness::Bounded {
             group: self.fixed_facts(job),
         })
     }
 
-    fn floor(&mut self, jobs: &Extent, state: &State) -> f64 {
+    fn lower_bound(&mut self, jobs: &Extent, state: &State) -> f64 {
         self.digits
-            .keep(self.model.floor(&jobs.inputs(&state.cluster)))
+            .keep(self.model.lower_bound(&jobs.inputs(&state.cluster)))
     }
 
-    fn ceiling(&mut self, jobs: &Extent, state: &State) -> f64 {
+    fn upper_bound(&mut self, jobs: &Extent, state: &State) -> f64 {
         self.digits
-            .keep(self.model.ceiling(&jobs.inputs(&state.cluster)))
+            .keep(self.model.upper_bound(&jobs.inputs(&state.cluster)))
     }
 
     fn outside_range(&self) -> Option<&RangeCount> {

@@ -357,12 +357,12 @@ impl JobGroup {
             .overdue
             .tier(false, &summary.any_member(ranking_context.state).request);
         if !self.is_sorted {
-            let ceiling = ranking_context.ranker.ceiling(
+            let upper_bound = ranking_context.ranker.upper_bound(
                 &summary.extent(ranking_context.state),
                 ranking_context.state,
             );
             // A NaN score ranks after even an infinite one, so an infinite bound proves nothing.
-            return ceiling.is_finite() && Rank::new(tier, ceiling, JobId(u32::MAX)) < rank;
+            return upper_bound.is_finite() && Rank::new(tier, upper_bound, JobId(u32::MAX)) < rank;
         }
         let [(_, first), (_, second)] = summary.worst;
         let mut is_before =
@@ -371,7 +371,7 @@ impl JobGroup {
     }
 
     /// A lower bound on the ranks of the members under the node.
-    pub fn floor(&self, node: u32, ranking_context: &mut RankingContext) -> Option<Rank> {
+    pub fn lower_bound(&self, node: u32, ranking_context: &mut RankingContext) -> Option<Rank> {
         let (summary, state) = (self.nodes[node as usize].as_ref()?, ranking_context.state);
         let (like, is_overdue) = (
             summary.any_member(state),
@@ -385,7 +385,9 @@ impl JobGroup {
             [(_, first), (_, second)] if self.is_sorted => ranking_context
                 .score(first)
                 .min(ranking_context.score(second)),
-            _ => ranking_context.ranker.floor(&summary.extent(state), state),
+            _ => ranking_context
+                .ranker
+                .lower_bound(&summary.extent(state), state),
         };
         Some(Rank::new(
             ranking_context.overdue.tier(is_overdue, &like.request),

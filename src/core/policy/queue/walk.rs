@@ -515,19 +515,19 @@ impl<'w, 'j> Walk<'w, 'j> {
                 .scratch
                 .parked
                 .push(Spot::Node { job_group, node });
-        } else if let Some(floor) = self.queue.job_groups[job_group as usize]
+        } else if let Some(lower_bound) = self.queue.job_groups[job_group as usize]
             .1
-            .floor(node, self.ranking_context)
+            .lower_bound(node, self.ranking_context)
         {
             // After a yield, many jobs that have had their turn may fit. Skip the nodes that hold
             // only such jobs, because opening them would score them all.
-            let passed = self.passed().filter(|&passed| floor < passed);
+            let passed = self.passed().filter(|&passed| lower_bound < passed);
             let members = &self.queue.job_groups[job_group as usize].1;
             if !passed.is_some_and(|passed| members.is_before(node, passed, self.ranking_context)) {
                 self.queue
                     .scratch
                     .heads
-                    .push((floor, Spot::Node { job_group, node }));
+                    .push((lower_bound, Spot::Node { job_group, node }));
             }
         }
     }

@@ -50,7 +50,7 @@ pub struct Site {
     pub jobs: Vec<SiteJob>,
     /// The priority points that a job has on a live cluster in addition to those of the formula,
     /// keyed by [`Request::row`].
-    pub lifts: FxHashMap<u32, f64>,
+    pub priority_offsets: FxHashMap<u32, f64>,
     /// The fraction of the dump's jobs that were left out because no nodes could hold them.
     pub left_out: f64,
     pub loose_ends: LooseEnds,

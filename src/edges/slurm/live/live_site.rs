@@ -5,7 +5,7 @@
 use rustc_hash::FxHashMap;
 
 use super::job_dump::JobDump;
-use super::{LiveJob, command, dumps, live_rows, own_conf};
+use super::{LiveJob, command, dumps, live_rows, local_conf};
 use crate::core::error::Result;
 use crate::core::workload::time::{Millis, SECOND, Span};
 use crate::edges::slurm::{folder, live};
@@ -22,7 +22,7 @@ pub struct LiveSite {
 }
 
 pub fn read(since: Span) -> Result<LiveSite> {
-    let (conf, began) = (own_conf::read()?, live::now());
+    let (conf, began) = (local_conf::read()?, live::now());
     let mut warnings = conf.read.warnings.clone();
     let mut files = vec![
         Source::from_bytes(folder::CONF, conf.text()),
@@ -71,7 +71,7 @@ pub fn read(since: Span) -> Result<LiveSite> {
         .unwrap_or(0);
     rows.retain(|row| row[end].parse::<u64>().is_ok());
     let (queue, now) = (live::records(None)?, live::now());
-    if queue.iter().all(|job| job.user == queue[0].user) && own_conf::hides_jobs(&conf) {
+    if queue.iter().all(|job| job.user == queue[0].user) && local_conf::hides_jobs(&conf) {
         warnings.push(
             "PrivateData may hide other users' jobs from you, and then every start comes out too \
              early; ask an operator to run this"

@@ -1,7 +1,7 @@
 //! Talks to a live Slurm cluster through its client commands, which `command` runs. This module
 //! reads the queue, the capacity and recent history.
 //!
-//! - `own_conf`, `dumps` and `job_dump` fetch the configuration, the database dumps and the job
+//! - `local_conf`, `dumps` and `job_dump` fetch the configuration, the database dumps and the job
 //!   history that make up a site.
 //! - `live_site` combines those into a site in memory, and `live_rows` formats the queue for it.
 //! - `update` changes a job's priority, and `journal` records such changes.
@@ -14,7 +14,7 @@ pub mod job_dump;
 pub mod journal;
 pub mod live_rows;
 pub mod live_site;
-pub mod own_conf;
+pub mod local_conf;
 mod update;
 
 use std::hash::BuildHasher;

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use crate::core::error::Result;
 use crate::core::limits;
 use crate::core::spec::hosts::HostList;
-use crate::core::spec::{Asked, JobLog, Memory};
+use crate::core::spec::{JobLog, LoggedRequest, Memory};
 use crate::core::workload::Names;
 use crate::core::workload::site::Tres;
 use crate::edges::slurm::tres::{amount, entries, gpus_in_gres};
@@ -201,7 +201,7 @@ impl RequestColumns {
         names
     }
 
-    fn parse(&mut self, row: &Row, submitted_to: &str, log: &mut JobLog) -> Result<Asked> {
+    fn parse(&mut self, row: &Row, submitted_to: &str, log: &mut JobLog) -> Result<LoggedRequest> {
         let allocated = self.listed(row, Column::AllocTres)?;
         let requested = self.listed(row, Column::ReqTres)?;
         let first_positive =
@@ -274,7 +274,7 @@ impl RequestColumns {
                 counted.push((name, count.into()));
             }
         }
-        Ok(Asked {
+        Ok(LoggedRequest {
             partitions: self.partitions(row, submitted_to),
             nodes,
             asked_nodes: requested.nodes,

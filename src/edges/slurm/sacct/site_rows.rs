@@ -400,8 +400,11 @@ impl<'p> SiteRows<'p> {
         }
         for (job, deadline) in compiled.deadlines {
             let request = &mut trace.requests[job];
-            trace.recorded_ends.entry(job as u32).or_default().patience =
-                Some(deadline - request.submit);
+            trace
+                .recorded_ends
+                .entry(job as u32)
+                .or_default()
+                .left_after = Some(deadline - request.submit);
             // A preempted job may have been counted as used, although its last attempt is
             // unfinished.
             let was_measured = !request.is_background;

@@ -14,9 +14,9 @@ use crate::core::workload::time::{Millis, SECOND};
 keywords! {
     /// Which number comes first in a date such as 01/02/2024.
     pub enum DateOrder {
-        /// The day
+        /// The day comes first
         Dmy = "dmy",
-        /// The month
+        /// The month comes first
         Mdy = "mdy",
     }
 }

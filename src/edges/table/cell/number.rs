@@ -7,9 +7,9 @@ use crate::core::keyword::keywords;
 keywords! {
     /// The decimal mark.
     pub enum Decimal {
-        /// As in 1.5
+        /// A point, as in 1.5
         Point = "point" | "." | "dot",
-        /// As in 1,5
+        /// A point, as in 1.5
         Comma = "comma" | ",",
     }
 }

@@ -270,11 +270,11 @@ pub fn trace(table: &table::Table, loaded: &LoadedTrace) -> Facts {
         ),
     );
     let accuracy = Accuracy::of(
-        ended().filter_map(|job| Some((jobs[job].own_estimate()?, trace.runtimes[job]))),
+        ended().filter_map(|job| Some((jobs[job].stated_estimate()?, trace.runtimes[job]))),
     );
     let share = mean(
         jobs.iter()
-            .map(|job| f64::from(job.own_estimate().is_some())),
+            .map(|job| f64::from(job.stated_estimate().is_some())),
     );
     facts.add(
         "estimates",

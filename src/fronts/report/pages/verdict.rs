@@ -328,7 +328,7 @@ fn gains_and_losses(policy: &str, judgement: &Judgement, is_same: bool, words: W
     match judgement.verdict {
         Verdict::Better => {
             let caveat = judgement
-                .doubt()
+                .largest_unclear_rise()
                 .map(|rise| format!(" It raises {}, though {hedge}.", describe(rise)));
             format!(
                 "{policy} lowers {gains}, and no main metric is clearly worse.{}",

@@ -92,7 +92,7 @@ fn back_to_back_jobs_never_count_as_running_together() {
 }
 
 #[test]
-fn a_job_wider_than_the_cluster_leaves_no_figures() {
+fn a_job_wider_than_the_cluster_leaves_no_metrics() {
     let setup = cluster(4, &["8x10@0"], "");
     let metrics = run(&setup, "quota+first-fit").metrics;
     assert_eq!(

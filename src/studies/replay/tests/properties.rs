@@ -320,7 +320,7 @@ proptest! {
             let (plain, mut gathered) = (plain.0.finish(), replay.recorder());
             gathering(&replay).run_to_end(&mut workload, &mut gathered).unwrap();
             prop_assert!(replay.run().unwrap().jobs == plain.jobs, "{}", name(policy));
-            prop_assert!(gathered.finish() == plain, "in cohorts: {}", name(policy));
+            prop_assert!(gathered.finish() == plain, "in job groups: {}", name(policy));
         }
     }
 
