@@ -82,7 +82,7 @@ def of_site(ares: Path, moment: Path) -> Iterator[Outcome]:
         if row["Eligible"].isdigit()
     }
     promised = rows_with_time(moment / "squeue-start.txt", "START_TIME")
-    forecast = json.loads(output_of(ares, "forecast", moment, "--now", now, "--json"))
+    forecast = json.loads(output_of(ares, "forecast", moment, "--at", now, "--json"))
     return outcomes(forecast, jobs, {next(iter(row.values())): int(row["START_TIME"]) for row in promised})
 
 
@@ -92,7 +92,7 @@ def of_log(ares: Path, log: Path) -> Iterator[Outcome]:
         output_of(ares, "calibrate", log, "--until", "50%", "-o", cluster)
 
         def forecast_at(moment: str) -> dict[str, Any]:
-            return dict(json.loads(output_of(ares, "forecast", log, "--cluster", cluster, "--now", moment, "--json")))
+            return dict(json.loads(output_of(ares, "forecast", log, "--cluster", cluster, "--at", moment, "--json")))
 
         origin = forecast_at("0s")["now"]
         record = output_of(ares, "replay", log, "--cluster", cluster, "-p", "recorded", "--jobs-out", "-")

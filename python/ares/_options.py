@@ -101,6 +101,7 @@ class ForecastOptions(TableOptions, SiteOptions, total=False):
     cluster: Path
     job: Names
     user: str
+    at: Moment
     now: Moment
     history: Path
     since: Span

@@ -155,7 +155,7 @@ fn a_calibrated_log_answers_what_a_higher_limit_would_really_do() {
 
     folder.run("tune log.csv --cluster cluster.toml --evaluations 5 --repeats 0 -o tuned.ares");
     let forecast = folder.json(
-        "forecast log.csv --cluster cluster.toml --now 10d --draws 5 --nodes 2 --time 1h --user u1",
+        "forecast log.csv --cluster cluster.toml --at 10d --draws 5 --nodes 2 --time 1h --user u1",
     );
     assert!(forecast["jobs"][0]["start_p50"].is_number(), "{forecast}");
 }
@@ -310,7 +310,7 @@ fn a_forecast_waits_for_the_end_of_an_outage_that_the_file_states() {
         format!("{POOL}[[outages]]\nfrom = '9d'\nuntil = '13d'"),
     );
     let forecast = folder.json(
-        "forecast log.csv --cluster stop.toml --now 9.1d --draws 40 --nodes 1 --time 1h --user u1",
+        "forecast log.csv --cluster stop.toml --at 9.1d --draws 40 --nodes 1 --time 1h --user u1",
     );
     assert!(
         number(&forecast, "/jobs/0/start_p10") >= 13.0 * 86_400.0,

@@ -1,4 +1,6 @@
-use crate::support::{Folder, TRACE, column, number, succeeded};
+//! What a new user runs first: the demo, the sample scenario and the shipped samples.
+
+use crate::support::{Folder, TRACE, column, number, sample_files, succeeded};
 
 #[test]
 fn the_demo_does_the_main_job_in_an_empty_folder() {
@@ -27,6 +29,17 @@ fn the_demo_does_the_main_job_in_an_empty_folder() {
     assert_eq!(policies.len(), 3 * 2983);
     policies.dedup();
     assert_eq!(policies, ["quota", "tuned", "tuned:fill=yes"]);
+
+    // The tutorials and the examples are tested on the samples, so the demo must write them all.
+    for file in sample_files() {
+        let name = file.to_str().unwrap();
+        let makes_or_describes_samples =
+            [".md", ".sh", "-rules.toml"].map(|end| name.ends_with(end));
+        if !makes_or_describes_samples.contains(&true) {
+            let written = folder.bytes(&format!("ares-demo/{name}"));
+            assert!(written == std::fs::read(name).unwrap(), "{name} differs");
+        }
+    }
 }
 
 #[test]
@@ -92,44 +105,6 @@ fn the_shipped_samples_are_what_their_script_makes() {
         predictions("models/sample.ares"),
         predictions(concat!(env!("CARGO_MANIFEST_DIR"), "/models/sample.ares"))
     );
-}
-
-#[test]
-fn the_example_in_each_commands_help_works() {
-    let folder = Folder::with_samples();
-    let help = folder.run("--help");
-    let listed = help
-        .lines()
-        .take_while(|line| *line != "Options:")
-        .filter(|line| line.starts_with("  "));
-    let commands: Vec<&str> = listed
-        .filter(|line| !line.starts_with("   "))
-        .filter_map(|line| line.split_whitespace().next())
-        .collect();
-    assert!(commands.len() > 15);
-    folder.write("trees.onnx", crate::onnx::TREES);
-    // `advise` and `collect` need a cluster, and the Slurm tests run them.
-    for command in commands
-        .into_iter()
-        .filter(|command| !["help", "advise", "collect"].contains(command))
-    {
-        let help = folder.run(&format!("{command} --help"));
-        let examples = help
-            .split_once("\nExample")
-            .unwrap_or_else(|| panic!("{command} has no example"))
-            .1;
-        // Any others may need a cluster too.
-        let example = examples.split("\n  ares ").nth(1).unwrap();
-        let written = if command == "serve" {
-            "service.state"
-        } else {
-            "man1/ares-replay.1"
-        };
-        assert!(
-            !folder.run(example).is_empty() || folder.path(written).exists(),
-            "{example}"
-        );
-    }
 }
 
 #[test]

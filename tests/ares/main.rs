@@ -15,6 +15,9 @@ mod judging;
 mod learning;
 mod logs;
 mod main_job;
+// The pages show results to the last digit, and another system's mathematics library could differ.
+#[cfg(target_os = "linux")]
+mod manual;
 mod onnx;
 mod outputs;
 #[cfg(unix)]
@@ -33,6 +36,8 @@ mod slurm;
 mod stored_formats;
 mod support;
 mod sweeping;
+#[cfg(target_os = "linux")]
+mod transcript;
 mod tuning;
 mod verdicts;
 mod whatif;

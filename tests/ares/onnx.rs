@@ -6,7 +6,7 @@ use crate::support::{Folder, TRACE, column, numbers};
 /// One tree in the form that onnxmltools writes for XGBoost, with the features tokens, waiting and
 /// estimate. Its score is 10 if the estimate is missing or at least 60.1 in single precision.
 /// Otherwise the score is 0 below 100 tokens, and 5 from 100 tokens on.
-pub const TREES: &[u8] = include_bytes!("../fixtures/trees.onnx");
+pub const TREES: &[u8] = include_bytes!("../../models/trees.onnx");
 const IMPORT: &str = "import trees.onnx --features tokens,waiting,estimate";
 const JOBS: &str = "tokens,waiting,estimate\n99,1,60.09\n100,1,60.09\n1,1,60.099998\n1,1,\n";
 

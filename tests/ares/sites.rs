@@ -224,7 +224,7 @@ fn the_sample_site_is_called_synthetic_wherever_it_goes() {
     for line in [
         "replay data/site --capacity 64",
         "replay data/site --pools peak",
-        "forecast data/site --now 5m",
+        "forecast data/site --at 5m",
     ] {
         assert!(folder.run(line).contains("The data is synthetic"), "{line}");
     }
@@ -270,7 +270,7 @@ fn running_jobs_whose_ids_are_cut_alike_stay_apart() {
         "NodeName=n CPUs=4\nPartitionName=p Nodes=n",
         &[job("1234567+", 0), job("1234567+", 9)],
     );
-    assert_eq!(folder.json("forecast site --now 1m")["running"], 2);
+    assert_eq!(folder.json("forecast site --at 1m")["running"], 2);
 }
 
 #[test]

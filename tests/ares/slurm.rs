@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::support::{Folder, column, failed, numbers, succeeded};
+use crate::support::{Folder, column, examples, failed, numbers, succeeded};
 
 const NOBODY: u32 = 65534;
 
@@ -134,12 +134,12 @@ fn applied_advice_starts_real_jobs_in_the_simulated_order() {
     cluster.run("ares advise short.toml");
     assert_eq!(cluster.factors(&ids), ["0"; 4], "a dry run changes nothing");
     assert_eq!(
-        cluster.json("ares advise short.toml --apply --range 900")["updates"]["sent"],
+        cluster.json("ares advise short.toml --apply --site-range 900")["updates"]["sent"],
         3
     );
     assert_eq!(cluster.factors(&ids), ["0", "900", "300", "600"]);
     assert_eq!(
-        cluster.json("ares advise short.toml --apply --range 900")["updates"]["sent"],
+        cluster.json("ares advise short.toml --apply --site-range 900")["updates"]["sent"],
         0,
         "only changes are sent"
     );
@@ -221,10 +221,11 @@ fn undo_restores_what_is_still_ours_and_held_jobs_are_left_alone() {
     });
     cluster.run(&format!("scontrol update JobId={} SiteFactor=7", ids[0]));
     assert_eq!(
-        cluster.json("ares advise short.toml --apply --range 400 --max-updates 2")["updates"]["postponed"],
+        cluster.json("ares advise short.toml --apply --site-range 400 --max-updates 2")["updates"]
+            ["postponed"],
         1
     );
-    let applied = cluster.json("ares advise short.toml --apply --range 400");
+    let applied = cluster.json("ares advise short.toml --apply --site-range 400");
     assert_eq!(
         cluster.factors(&ids),
         ["7", "300", "0"],
@@ -251,7 +252,7 @@ fn undo_restores_what_is_still_ours_and_held_jobs_are_left_alone() {
     );
     cluster.run(&format!("scontrol update JobId={} SiteFactor=55", ids[1]));
     assert_eq!(
-        cluster.json("ares advise short.toml --apply --range 400")["updates"]["not_ours"],
+        cluster.json("ares advise short.toml --apply --site-range 400")["updates"]["not_ours"],
         2
     );
     assert_eq!(cluster.json("ares advise --undo")["updates"]["sent"], 2);
@@ -269,7 +270,7 @@ fn undo_restores_what_is_still_ours_and_held_jobs_are_left_alone() {
         ids.each_ref()
             .map(|id| cluster.run(&format!("squeue -h -j {id} -o %y")))
     };
-    cluster.run("ares advise short.toml --apply --nice --range 40");
+    cluster.run("ares advise short.toml --apply --nice --site-range 40");
     assert_eq!(nice(), ["0", "10", "40"]);
     cluster.run("ares advise --undo");
     assert_eq!(nice(), ["0"; 3]);
@@ -304,8 +305,9 @@ fn advice_that_is_left_running_reports_and_cleans_up() {
         ),
     );
     cluster.run("ares train labels.csv --add-numeric Comment --drop quota -o own.ares");
-    let json = cluster
-        .json("ares advise own.ares --range 8 --shadow shadow.jsonl --where TimelimitRaw=10,20,30");
+    let json = cluster.json(
+        "ares advise own.ares --site-range 8 --shadow shadow.jsonl --where TimelimitRaw=10,20,30",
+    );
     assert_eq!(json["applied"], false);
     let recorded: Value = serde_json::from_str(&cluster.folder.text("shadow.jsonl")).unwrap();
     assert_eq!(
@@ -316,8 +318,8 @@ fn advice_that_is_left_running_reports_and_cleans_up() {
         [(&*ids[1], &8.into()), (&*ids[2], &4.into())]
     );
 
-    let mut watcher =
-        cluster.spawn("ares advise short.toml --apply --range 29 --every 1s --metrics ares.prom");
+    let mut watcher = cluster
+        .spawn("ares advise short.toml --apply --site-range 29 --every 1s --metrics ares.prom");
     eventually("the values were written", || {
         cluster.folder.text("log").contains("Updated 0 jobs")
     });
@@ -346,8 +348,9 @@ fn advice_that_is_left_running_reports_and_cleans_up() {
     );
 
     cluster.run("mkdir gone");
-    let mut watcher = cluster
-        .spawn("ares advise short.toml --apply --range 29 --every 1s --metrics gone/ares.prom");
+    let mut watcher = cluster.spawn(
+        "ares advise short.toml --apply --site-range 29 --every 1s --metrics gone/ares.prom",
+    );
     eventually("the metrics were written", || {
         cluster.folder.path("gone/ares.prom").exists()
     });
@@ -416,7 +419,7 @@ fn imported_trees_give_advice() {
     cluster.run("ares import trees.onnx --features tokens,waiting,estimate -o trees.ares");
     cluster.block();
     let ids = [90, 10].map(|limit| cluster.submit(&format!("--time={limit}")));
-    cluster.run("ares advise trees.ares --apply --range 900");
+    cluster.run("ares advise trees.ares --apply --site-range 900");
     assert_eq!(cluster.factors(&ids), ["0", "900"]);
     cluster.run("ares advise --undo");
 }
@@ -462,7 +465,7 @@ fn each_obstacle_gets_a_clear_message() {
 
     cluster.controller("stop");
     let once = cluster.command("ares advise short.toml").output().unwrap();
-    let mut watcher = cluster.spawn("ares advise short.toml --apply --range 5 --every 1s");
+    let mut watcher = cluster.spawn("ares advise short.toml --apply --site-range 5 --every 1s");
     eventually("the watcher noticed", || {
         cluster.folder.text("log").contains("Trying again")
     });
@@ -802,4 +805,18 @@ fn linked_jobs_typed_gpus_and_licences_replay_as_slurm_ran_them() {
     // With its second partition closed to it, the job still has its first.
     let trial = cluster.json("ares whatif site --try 'NodeName=n2 CPUs=2' --repeats 0");
     assert_eq!(trial["runs"][1]["rejected"], 0, "{in_either} was rejected");
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn the_examples_in_the_help_that_need_a_cluster_work() {
+    let cluster = Cluster::take();
+    cluster.block();
+    let pending = [cluster.submit("--time=5")];
+    let examples = examples("On a Slurm cluster");
+    assert!(!examples.is_empty());
+    for example in examples {
+        assert!(!cluster.run(&example).is_empty(), "{example}");
+    }
+    assert_eq!(cluster.factors(&pending), ["0"]);
 }

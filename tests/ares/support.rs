@@ -1,3 +1,6 @@
+//! What the tests of the command line share: scratch folders, small made-up sites, and functions that
+//! read the output.
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
@@ -6,6 +9,15 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 pub const TRACE: &str = "data/trace.csv --quotas data/quotas.csv";
+
+/// The paths of the files in the folders of the project's samples.
+pub fn sample_files() -> impl Iterator<Item = PathBuf> {
+    ["data", "data/site", "models", "mock_run"]
+        .into_iter()
+        .flat_map(|folder| fs::read_dir(folder).unwrap())
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.is_file())
+}
 
 /// A scratch folder with a copy of the project's samples.
 pub struct Folder(TempDir);
@@ -17,15 +29,9 @@ impl Folder {
 
     pub fn with_samples() -> Self {
         let folder = Self::empty();
-        for name in ["data", "data/site", "models", "mock_run"] {
-            fs::create_dir(folder.path(name)).unwrap();
-            for file in fs::read_dir(name)
-                .unwrap()
-                .map(|entry| entry.unwrap().path())
-                .filter(|path| path.is_file())
-            {
-                fs::copy(&file, folder.path(&file)).unwrap();
-            }
+        for file in sample_files() {
+            fs::create_dir_all(folder.path(file.parent().unwrap())).unwrap();
+            fs::copy(&file, folder.path(&file)).unwrap();
         }
         folder
     }
@@ -82,6 +88,31 @@ impl Folder {
     pub fn fails(&self, status: i32, line: &str) -> String {
         failed(status, self.command(line).output().unwrap())
     }
+}
+
+/// The names of all commands, as `ares --help` lists them.
+pub fn commands() -> Vec<String> {
+    let help = Folder::empty().run("--help");
+    let listed = help.lines().take_while(|line| *line != "Options:");
+    let names = listed.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
+    let names = Vec::from_iter(names.filter(|name| !name.is_empty()).map(String::from));
+    assert!(names.len() > 15, "{help}");
+    names
+}
+
+/// The examples in the help of all commands whose heading begins with `heading`.
+pub fn examples(heading: &str) -> Vec<String> {
+    let (folder, mut examples) = (Folder::empty(), Vec::new());
+    for command in commands() {
+        let help = folder.run(&format!("{command} --help"));
+        if let Some(paragraph) = help.split("\n\n").find(|text| text.starts_with(heading)) {
+            // A long example may be wrapped over several lines.
+            let words = |text: &str| Vec::from_iter(text.split_whitespace()).join(" ");
+            let calls = paragraph.split("\n  ares ").skip(1);
+            examples.extend(calls.map(|call| format!("ares {}", words(call))));
+        }
+    }
+    examples
 }
 
 /// Where the clock of a made-up site begins, in seconds since 1970.

@@ -49,8 +49,8 @@ pub struct Args {
     nice: bool,
     /// The proposed values range from 0 to N [default: the range stored in the model, else the sum
     /// of the cluster's priority weights]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(SLURM_FACTOR)))]
-    range: Option<u32>,
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(SLURM_FACTOR)), visible_alias = "range")]
+    site_range: Option<u32>,
     /// The most jobs to update in one cycle (one pass over the queue). The largest changes are made
     /// first
     #[arg(long, value_name = "N", default_value_t = 200)]
@@ -113,7 +113,7 @@ impl Args {
             apply: self.apply,
             force: self.force,
             lever: self.lever(),
-            range: self.range,
+            range: self.site_range,
             max_updates: self.max_updates,
             max_wait: self.max_wait,
             undoes_when_late: self.when_late == WhenLate::Undo,

@@ -1,4 +1,5 @@
-//! `ares demo`
+//! The `ares demo` command. The binary contains the sample files, so that the tutorials and the
+//! examples in the help also work without a clone of the repository.
 
 use std::path::PathBuf;
 
@@ -11,8 +12,15 @@ macro_rules! shipped {
     ($($path:literal),*) => { [$(($path, include_bytes!(concat!("../../../", $path)).as_slice())),*] };
 }
 
-const FILES: [(&str, &[u8]); 9] = shipped!(
+const FILES: [(&str, &[u8]); 16] = shipped!(
     "mock_run/scenario.toml",
+    "mock_run/express.toml",
+    "mock_run/keys.csv",
+    "mock_run/queues.toml",
+    "mock_run/sweep.toml",
+    "mock_run/tasks.csv",
+    "models/sample.ares",
+    "models/trees.onnx",
     "data/trace.csv",
     "data/quotas.csv",
     "data/labelled.csv",

@@ -38,8 +38,8 @@ pub struct Args {
     user: Option<String>,
     /// Forecast from this time in the trace, and ignore everything after it: a timestamp, seconds
     /// since 1970, or an offset from the start of the trace [default: the end of the trace]
-    #[arg(long, value_name = "TIME", requires = "site")]
-    now: Option<Moment>,
+    #[arg(long, value_name = "TIME", requires = "site", visible_alias = "now")]
+    at: Option<Moment>,
     /// A site or a trace with more finished jobs to learn from
     #[arg(long, value_name = "TRACE")]
     history: Option<PathBuf>,
@@ -115,7 +115,7 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
         site: args.site.clone(),
         job: args.job.clone(),
         user: args.user.clone(),
-        now: args.now.clone(),
+        at: args.at.clone(),
         history: args.history.clone(),
         since: args.since,
         draws: args.draws,

@@ -1,4 +1,5 @@
-//! `ares completions` and `ares man`
+//! The commands `ares completions` and `ares man`, which generate their output from the definition
+//! of the command line.
 
 use std::path::PathBuf;
 
@@ -9,13 +10,13 @@ use crate::core::error::{Error, Result};
 
 #[derive(clap::Args)]
 pub struct CompletionArgs {
-    /// The shell
+    /// The shell that will load the script
     shell: clap_complete::Shell,
 }
 
 #[derive(clap::Args)]
 pub struct ManArgs {
-    /// Write ares.1 and a page for each command here
+    /// Write ares.1 and a page for each command into this folder
     #[arg(long)]
     dir: Option<PathBuf>,
 }

@@ -1,10 +1,16 @@
-//! The command line: one file for each command. This is the only code that prints.
+//! The command line, which is the only code that prints. This module parses the arguments, calls the
+//! command and turns its error into a message and an exit status.
+//!
+//! `commands` defines the commands, `options` the options that several of them share, and `help` the
+//! layout of the help. `context` handles a command's outputs. Each command has a module that fills
+//! the settings of a study, runs it and presents the result.
 
 mod advise;
 mod audit;
 mod batches;
 mod calibrate;
 mod collect;
+mod commands;
 mod compare;
 mod console;
 mod context;
@@ -20,6 +26,8 @@ mod onnx;
 mod options;
 mod predict;
 mod progress;
+#[cfg(test)]
+mod reference;
 mod replay;
 mod run;
 mod serve;
@@ -33,166 +41,12 @@ mod whatif;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches};
 
+use self::commands::{Cli, Command};
 pub use self::context::Call;
 use self::context::Context;
 use crate::core::error::{Error, Result};
-
-/// Learn job priorities, replay a real job trace under them, and see who gains and who pays.
-#[derive(Parser)]
-#[command(
-    name = "ares",
-    version,
-    max_term_width = 110,
-    after_help = "Example:\n  ares demo\n\n`ares help COMMAND` shows a command's options and an \
-                  example."
-)]
-struct Cli {
-    #[command(subcommand)]
-    command: Command,
-    /// Print one JSON object in place of the tables
-    #[arg(long, global = true, help_heading = "General")]
-    json: bool,
-    /// Print every table, and not only the summary
-    #[arg(long, global = true, help_heading = "General")]
-    details: bool,
-    /// The seed of everything random [default: 42]
-    #[arg(long, global = true, value_name = "N", help_heading = "General")]
-    seed: Option<u64>,
-    /// The threads to use; results do not depend on it [default: all cores]
-    #[arg(long, global = true, value_name = "N", help_heading = "General", value_parser = clap::value_parser!(u16).range(1..=1024))]
-    threads: Option<u16>,
-}
-
-#[derive(Subcommand)]
-enum Command {
-    /// Write the sample data and a scenario into a folder, and run it
-    #[command(after_help = "Example:\n  ares demo")]
-    Demo(demo::Args),
-    /// Train, replay and compare as a scenario file says
-    #[command(after_help = "Example:\n  ares run mock_run/scenario.toml")]
-    Run(run::Args),
-    /// Learn a priority from labelled jobs
-    #[command(after_help = "Example:\n  ares train data/labelled.csv -o my.ares --cv 10")]
-    Train(train::Args),
-    /// Add a model's priority to each row of a table
-    #[command(
-        after_help = "Example:\n  ares predict models/sample.ares data/snapshot.csv --explain -o \
-                      scored.csv"
-    )]
-    Predict(predict::Args),
-    /// Set a model's ranking of a queue beside the scheduler's, or beside another policy's
-    #[command(
-        after_help = "Example:\n  ares compare models/sample.ares data/snapshot.csv -o \
-                      comparison.csv"
-    )]
-    Compare(compare::Args),
-    /// Replay a trace under each policy, and say which is better
-    #[command(
-        after_help = "Example:\n  ares replay data/trace.csv --quotas data/quotas.csv --policy \
-                      quota --policy models/sample.ares --report report.html"
-    )]
-    Replay(replay::Args),
-    /// Write this Slurm cluster's jobs and settings into a folder; it only reads
-    #[command(
-        after_help = "Examples:\n  ares collect my-site\n  ares collect shared-site --since 30d \
-                      --anonymise"
-    )]
-    Collect(collect::Args),
-    /// Work out a cluster's size, partitions, limits and priorities from its job log
-    #[command(after_help = "Example:\n  ares calibrate data/site/sacct.psv -o cluster.toml")]
-    Calibrate(calibrate::Args),
-    /// Say how far a replay is from what the real cluster did
-    #[command(after_help = "Example:\n  ares validate data/site --report validation.html")]
-    Validate(validate::Args),
-    /// Try changes on a site, or find what holds its jobs back
-    #[command(
-        after_help = "Examples:\n  ares whatif data/site\n  ares whatif data/site --try \
-                      nodes=+1:p --try 'PartitionName=p MaxTime=1'"
-    )]
-    Whatif(whatif::Args),
-    /// Say when each pending job will start, or one that is not yet submitted
-    #[command(
-        after_help = "Examples:\n  ares forecast data/site --now 5m -o starts.csv\n  ares \
-                      forecast --job 4711\n  ares forecast --gpus 4 --time 8h"
-    )]
-    Forecast(forecast::Args),
-    /// Show what was understood of a trace, a table or a model
-    #[command(after_help = "Example:\n  ares inspect data/trace.csv --quotas data/quotas.csv")]
-    Inspect(inspect::Args),
-    /// Say why a job waited, and when it could have been expected to start
-    #[command(
-        after_help = "Example:\n  ares explain data/trace.csv --quotas data/quotas.csv --job \
-                      synthetic-1900"
-    )]
-    Explain(explain::Args),
-    /// Label jobs, or queue states sampled from a trace, by rule
-    #[command(
-        after_help = "Example:\n  ares label data/trace.csv --quotas data/quotas.csv -o \
-                      labelled.csv"
-    )]
-    Label(label::Args),
-    /// Check labels, or a model, against the directions of a sound priority
-    #[command(after_help = "Example:\n  ares audit data/labelled.csv")]
-    Audit(audit::Args),
-    /// Learn a priority from replays of a trace alone
-    #[command(
-        after_help = "Example:\n  ares tune data/trace.csv --quotas data/quotas.csv --until 1d \
-                      --evaluations 50 -o tuned.ares"
-    )]
-    Tune(Box<tune::Args>),
-    /// Write a model as ONNX, for a service to call with raw job fields
-    #[command(
-        after_help = "Example:\n  ares export models/sample.ares -o priority.onnx --vectors \
-                      vectors.csv"
-    )]
-    Export(onnx::ExportArgs),
-    /// Run a policy for your own scheduler, which talks to it in lines of JSON
-    #[command(
-        after_help = "Send lines such as these, and read one reply to each:\n  {\"time_s\": \
-                            0, \"event\": \"submit\", \"id\": \"a\", \"tokens\": 80}\n  \
-                            {\"time_s\": 0, \"ask\": \"decide\"}\n\nExample:\n  ares serve \
-                            models/sample.ares --quotas data/quotas.csv --state service.state"
-    )]
-    Serve(serve::Args),
-    /// Make a model of an ONNX tree ensemble from scikit-learn, LightGBM or XGBoost
-    #[command(after_help = "Example:\n  ares import trees.onnx --features \
-                            tokens,waiting,estimate -o trees.ares")]
-    Import(onnx::ImportArgs),
-    /// Write a synthetic trace and its tree of quotas
-    #[command(
-        after_help = "Example:\n  ares generate --jobs 20000 -o trace.csv --quotas-out quotas.csv"
-    )]
-    Generate(generate::Args),
-    /// Find how many tasks a job should be split into
-    #[command(
-        after_help = "Example:\n  ares split mock_run/keys.csv --tasks 4,8,16,32 --slots \
-                      1,2,4,8,16"
-    )]
-    Split(split::Args),
-    /// Schedule jobs' tasks on slots under each policy
-    #[command(
-        after_help = "Example:\n  ares tasks mock_run/tasks.csv --nodes 6 --slots-per-node 2 \
-                      --queues mock_run/queues.toml --policy fifo --policy capacity"
-    )]
-    Tasks(tasks::Args),
-    /// Replay a grid of traces, windows, policies, capacities and rounds
-    #[command(after_help = "Example:\n  ares sweep mock_run/sweep.toml -o sweep.csv")]
-    Sweep(sweep::Args),
-    /// Propose an order for a live Slurm queue, and apply it on request
-    #[command(
-        after_help = "Examples:\n  ares advise tuned.ares\n  ares advise tuned.ares --apply \
-                      --every 5m\n  ares advise --undo"
-    )]
-    Advise(advise::Args),
-    /// Print a completion script for a shell
-    #[command(after_help = "Example:\n  ares completions bash")]
-    Completions(manual::CompletionArgs),
-    /// Print the man page, or write one for each command into a folder
-    #[command(after_help = "Example:\n  ares man --dir man1")]
-    Man(manual::ManArgs),
-}
 
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
@@ -203,7 +57,7 @@ pub fn main() -> ExitCode {
     .into()
 }
 
-/// Runs a scenario for a caller within this process, and prints nothing.
+/// Runs a scenario for the Python package, and returns its result instead of printing it.
 #[cfg(feature = "python")]
 pub fn run_scenario(
     scenario: std::path::PathBuf,
@@ -222,10 +76,11 @@ pub fn run_scenario(
         .map_err(|_| Error::Unsuitable("the scenario gave no result".into()))
 }
 
-/// Takes the process over for one command, and returns its exit status.
+/// Runs one command and returns its exit status. This sets the panic hook and the global thread
+/// pool, so a process may call it only once.
 pub fn run_call(call: Call) -> u8 {
-    // A decoder that panics on a damaged file is caught and reported; a trace of its insides would
-    // only confuse.
+    // A decoder that panics on a damaged file is caught and reported as an error. Printing the
+    // panic as well would only confuse the user.
     let report_panic = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
         if !crate::core::error::is_containing_panics() {
@@ -233,10 +88,10 @@ pub fn run_call(call: Call) -> u8 {
         }
     }));
     let words = ["ares".into()].into_iter().chain(call.arguments.clone());
-    let cli = Cli::from_arg_matches(&help::grouped(Cli::command()).get_matches_from(words))
+    let cli = Cli::from_arg_matches(&help::arranged(Cli::command()).get_matches_from(words))
         .unwrap_or_else(|error| error.exit());
-    let takes_keys = matches!(cli.command, Command::Run(_) | Command::Sweep(_));
-    // A service has no end to come nearer to.
+    let reads_settings_file = matches!(cli.command, Command::Run(_) | Command::Sweep(_));
+    // These two can run indefinitely, so they have no progress to show.
     if !matches!(cli.command, Command::Serve(_) | Command::Advise(_)) {
         progress::begin();
     }
@@ -247,7 +102,7 @@ pub fn run_call(call: Call) -> u8 {
         Err(Error::Io { source, .. }) if source.kind() == std::io::ErrorKind::BrokenPipe => 0,
         Err(error) => {
             console::note(format!("error: {error}"));
-            if takes_keys
+            if reads_settings_file
                 && !matches!(
                     error,
                     Error::Io { .. } | Error::Slurm(_) | Error::SlurmMissing { .. }

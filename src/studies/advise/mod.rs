@@ -257,7 +257,7 @@ impl Adviser {
                 "Nice would push {flattened} jobs to Slurm's lowest priority, where they go by \
                  submission; lower %s"
             );
-            warnings.push(Message::new(text, &["range"]));
+            warnings.push(Message::new(text, &["site-range"]));
         }
 
         let waits = self

@@ -104,7 +104,7 @@ pub fn forecast(settings: &ForecastSettings) -> Result<Forecast> {
     let subject = settings.subject()?;
     // 1. Build the state of the site at the moment of the forecast.
     let mut reading = match &settings.site {
-        Some(path) => Reading::of_dump(path, settings.now.as_ref(), &settings.replay)?,
+        Some(path) => Reading::of_dump(path, settings.at.as_ref(), &settings.replay)?,
         None => Reading::of_cluster(settings.since(), &settings.replay)?,
     };
     let history = settings

@@ -24,7 +24,8 @@ pub struct ForecastSettings {
     pub site: Option<PathBuf>,
     pub job: Vec<String>,
     pub user: Option<String>,
-    pub now: Option<Moment>,
+    #[serde(alias = "now")]
+    pub at: Option<Moment>,
     pub history: Option<PathBuf>,
     pub since: Option<Span>,
     pub draws: Option<u32>,
@@ -124,9 +125,9 @@ impl ForecastSettings {
                 &["cpus", "nodes"],
             ),
             (
-                self.site.is_none() && self.now.is_some(),
+                self.site.is_none() && self.at.is_some(),
                 "%s needs a site".into(),
-                &["now"],
+                &["at"],
             ),
             (
                 self.site.is_some() && self.since.is_some(),

@@ -24,7 +24,7 @@ use crate::core::workload::time::{MINUTE, Span};
 use crate::edges::onnx::ExportedFile;
 use crate::edges::table::{Pair, Source};
 
-const ORDERS: [&str; 14] = [
+const ORDERS: &[&str] = &[
     "quota",
     "fcfs",
     "sjf",
@@ -442,8 +442,8 @@ impl PolicyReader {
                             "policy",
                             order,
                             ORDERS
-                                .into_iter()
-                                .chain(["a model file", "a rule in a .toml file"]),
+                                .iter()
+                                .chain(&["a model file", "a rule in a .toml file"]),
                         ));
                     }
                 };

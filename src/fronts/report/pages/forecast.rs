@@ -215,4 +215,4 @@ fn self_check(check: &SelfCheck) -> String {
 }
 
 /// The default number of jobs that are listed.
-pub const JOBS_SHOWN: usize = 40;
+pub const JOBS_SHOWN: usize = 25;

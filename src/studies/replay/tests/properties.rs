@@ -23,7 +23,7 @@ use crate::core::workload::time::Span;
 use crate::core::workload::{Catalog, Level, NO_LIMIT, Request, Trace, Workload};
 use crate::testing::{policy, seeded};
 
-const POLICIES: [&str; 30] = [
+const POLICIES: &[&str] = &[
     "quota:fill=yes",
     "plan:fill=yes",
     "sjf:fill=yes,guard=1m,estimates=history,yields=yes",
@@ -83,7 +83,7 @@ pub fn curved_formula() -> Model {
 }
 
 pub static EVERY_POLICY: LazyLock<Vec<Policy>> = LazyLock::new(|| {
-    let mut policies = Vec::from(POLICIES.map(policy));
+    let mut policies = Vec::from_iter(POLICIES.iter().copied().map(policy));
     let guard = Some(Guard {
         least: Span(20_000),
         backlog_factor: 0.3,
