@@ -118,7 +118,12 @@ impl<'c> Inventory<'c> {
                 .map(|partition| &partition.name)
                 .chain(features),
         );
-        Err(Error::unknown("partition, feature or node", name, known))
+        let nodes = self.nodes.iter().map(|(node, _)| node);
+        Err(Error::unknown(
+            "partition, feature or node",
+            name,
+            known.into_iter().chain(nodes),
+        ))
     }
 
     /// Finds the most common kind among `nodes`. Returns the names of those nodes and their

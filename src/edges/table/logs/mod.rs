@@ -132,7 +132,12 @@ impl LogReader {
             Format::Pbs => self.pbs.read(line, record),
             Format::Lsf => lsf::split(line)
                 .and_then(|cells| lsf::read(&cells).map(|entry| entry.write(record))),
-            _ => grid_engine::read(line, record),
+            Format::GridEngine => grid_engine::read(line, record),
+            Format::Table
+            | Format::Swf
+            | Format::Sacct
+            | Format::SlurmDatabase
+            | Format::Batsim => Err(OTHER_RECORD),
         };
         if let Err(omission) = outcome {
             record.push("?");

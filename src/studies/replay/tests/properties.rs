@@ -301,7 +301,7 @@ proptest! {
             let widest = |job: &Request| match &policy.limits {
                 Limits::Quotas => trace.catalog.quota(job.au),
                 Limits::Queues(settings) if settings.maximum_percent.is_some() => 9,
-                _ => u32::MAX,
+                Limits::Queues(_) | Limits::None => u32::MAX,
             };
             let mut jobs = trace.requests.iter().zip(&schedule.jobs);
             prop_assert!(jobs.all(|(job, record)| record.ran() == (job.tokens <= widest(job))), "{}", name(policy));
