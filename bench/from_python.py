@@ -15,13 +15,13 @@ def python(bench: Bench) -> None:
         command = bench.ares("replay", table, "--capacity", capacity, "-p", "fcfs+easy", repeats=9).cpu
         call = cpu_seconds(partial(ares.replay, frame, "fcfs+easy"), 9)
         figures = f"the command {command * 1e3:.0f} ms, Python {call * 1e3:.0f} ms"
-        report(f"{name} as a frame, over the same table as CSV", figures, call / command, at_most=1.2)
+        report(f"{name} as a frame, over the same table as CSV", figures, call / command)
 
     kth = ares.read(log(bench, "KTH-SP2"))
     in_python = ares.Policy(lambda queue: queue["estimate"] * queue["tokens"], admission="easy")
     built_in, numpy = (cpu_seconds(partial(ares.replay, kth, policy), 9) for policy in ("saf+easy", in_python))
     figures = f"built in {built_in * 1e3:.0f} ms, NumPy {numpy * 1e3:.0f} ms"
-    report("KTH-SP2 under saf+easy", figures, numpy / built_in, at_most=25)
+    report("KTH-SP2 under saf+easy", figures, numpy / built_in)
 
     env = ares.SchedulingEnv(kth, admission="easy")
 

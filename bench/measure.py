@@ -55,6 +55,5 @@ def cpu_seconds(call: Callable[[], object], repeats: int) -> float:
     return min(once() for _ in range(repeats))
 
 
-def report(work: str, figures: str, ratio: float, at_least: float = 0, at_most: float = float("inf")) -> None:
-    goal = f"at least {at_least}" if at_least else f"at most {at_most}" if at_most < float("inf") else ""
-    print(f"| {work} | {figures} | {ratio:.2f} | {goal} |", flush=True)
+def report(work: str, figures: str, ratio: float) -> None:
+    print(f"| {work} | {figures} | {ratio:.2f} |", flush=True)

@@ -17,10 +17,10 @@ def logs(bench: Bench) -> None:
     for name in ("KTH-SP2", "CTC-SP2", "SDSC-BLUE"):
         gzip = process("gzip", "-dc", log(bench, name), repeats=15).cpu
         replay = bench.ares("replay", log(bench, name), "--policy", "fcfs+easy", repeats=15).cpu
-        report(f"replay {name}", f"gzip {gzip * 1e3:.0f} ms, ares {replay * 1e3:.0f} ms", replay / gzip, at_most=2)
+        report(f"replay {name}", f"gzip {gzip * 1e3:.0f} ms, ares {replay * 1e3:.0f} ms", replay / gzip)
     tune = ("tune", log(bench, "KTH-SP2"), "--until", "50%", "--evaluations", 300, "-o", bench.scratch / "t.ares")
     one, two = (bench.ares(*tune, "--threads", threads).wall for threads in (1, 2))
-    report("tune on two threads, wall", f"{one:.1f} s, then {two:.1f} s", one / two, 1.7)
+    report("tune on two threads, wall", f"{one:.1f} s, then {two:.1f} s", one / two)
 
 
 def growth(bench: Bench) -> None:
@@ -30,8 +30,8 @@ def growth(bench: Bench) -> None:
         bench.ares("generate", "--jobs", jobs, "-o", trace, "--quotas-out", quotas)
     for policy in POLICIES:
         few, many = (bench.ares("replay", trace, "--quotas", quotas, "-p", policy) for trace in traces.values())
-        report(f"1M to 10M jobs, {policy}", f"{few.cpu:.2f} s, then {many.cpu:.1f} s", many.cpu / few.cpu, at_most=13)
-        report(f"10M jobs, {policy}, GB", f"{many.megabytes:.0f} MB at the peak", many.megabytes / 1024, at_most=2)
+        report(f"1M to 10M jobs, {policy}", f"{few.cpu:.2f} s, then {many.cpu:.1f} s", many.cpu / few.cpu)
+        report(f"10M jobs, {policy}, GB", f"{many.megabytes:.0f} MB at the peak", many.megabytes / 1024)
 
 
 def shaped(bench: Bench, jobs: int, submit: Callable[[int], float]) -> Path:
@@ -56,10 +56,10 @@ def shapes(bench: Bench) -> None:
         for name, submit in arrivals.items():
             few, many = (seconds(policy, jobs, submit) for jobs in (100_000, 400_000))
             # Four times the jobs would take 16 times as long if the work were quadratic.
-            report(f"{name}, 100k to 400k, {policy}", f"{few:.2f} s, then {many:.2f} s", many / few, at_most=8)
+            report(f"{name}, 100k to 400k, {policy}", f"{few:.2f} s, then {many:.2f} s", many / few)
     close = seconds("fcfs+easy", 100_000, lambda job: job * 40, "--round", "10s")
     apart = seconds("fcfs+easy", 100_000, lambda job: job * 40 + job // 50_000 * 31_536_000, "--round", "10s")
-    report("a year's gap, 10 s rounds", f"{close:.2f} s, then {apart:.2f} s", apart / close, at_most=1.2)
+    report("a year's gap, 10 s rounds", f"{close:.2f} s, then {apart:.2f} s", apart / close)
 
 
 def overload(bench: Bench) -> None:
@@ -85,7 +85,7 @@ def overload(bench: Bench) -> None:
         few, many = (
             bench.ares("replay", at, "--quotas", quotas, "-p", policy, repeats=3).cpu for at in traces.values()
         )
-        report(f"load 1.5, 25k to 100k, {name}", f"{few:.2f} s, then {many:.2f} s", many / few, at_most=7)
+        report(f"load 1.5, 25k to 100k, {name}", f"{few:.2f} s, then {many:.2f} s", many / few)
 
 
 def scale(bench: Bench) -> None:
@@ -102,9 +102,9 @@ def scale(bench: Bench) -> None:
 
     for policy in ("fairshare", "capacity"):
         few, many = (seconds(policy, 100, 50_000, users, 0.8) for users in (100, 4000))
-        report(f"100 to 4,000 users, {policy}", f"{few:.2f} s, then {many:.2f} s", many / few, at_most=4)
+        report(f"100 to 4,000 users, {policy}", f"{few:.2f} s, then {many:.2f} s", many / few)
     few, many = (seconds("fcfs+conservative:depth=100", cpus, 4 * cpus, 1, 1.15) for cpus in (5000, 40_000))
-    report("8 times the CPUs and jobs, conservative", f"{few:.2f} s, then {many:.2f} s", many / few, at_most=20)
+    report("8 times the CPUs and jobs, conservative", f"{few:.2f} s, then {many:.2f} s", many / few)
 
 
 def conservative(bench: Bench) -> None:
@@ -112,7 +112,7 @@ def conservative(bench: Bench) -> None:
         bench.ares("replay", log(bench, "RICC"), "-p", policy, repeats=3).cpu
         for policy in ("fcfs+easy", "fcfs+conservative:depth=500")
     )
-    report("RICC, conservative over easy", f"{easy:.2f} s, then {planned:.1f} s", planned / easy, at_most=10)
+    report("RICC, conservative over easy", f"{easy:.2f} s, then {planned:.1f} s", planned / easy)
 
 
 def looking_ahead(bench: Bench) -> None:

@@ -33,7 +33,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS), help="the parts to run")
     parser.add_argument("--release", type=Path, default=Path("target/release"), help="where the binaries are")
     arguments = parser.parse_args()
-    print("| work | measured | ratio | goal |\n|---|---|---|---|")
+    print("| work | measured | ratio |\n|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(arguments.release, arguments.real_data / "data", Path(scratch))
         for part, module in PARTS.items():

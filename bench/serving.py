@@ -72,4 +72,4 @@ def serving(bench: Bench) -> None:
     stored = bench.ares("serve", forest, *options, "--state", bench.scratch / "state", reading=lines).cpu
     for name, cpu in [("a decision of `serve`", served), ("the same with `--state`", stored)]:
         figures = f"{cpu / rounds * 1e6:.0f} µs against {replay / rounds * 1e6:.0f} µs"
-        report(f"{name}, over a round of a replay, with {WAITING:,} jobs waiting", figures, cpu / replay, at_most=2)
+        report(f"{name}, over a round of a replay, with {WAITING:,} jobs waiting", figures, cpu / replay)

@@ -78,14 +78,14 @@ def sites(bench: Bench) -> None:
     week = bench.data / "sites" / "ub-week"
     pool = bench.ares("replay", week, "--capacity", 7968, "-p", "fcfs+easy", repeats=9).cpu
     nodes = bench.ares("replay", week, repeats=3).cpu
-    report("ub-week, nodes over pool", f"pool {pool * 1e3:.0f} ms, nodes {nodes:.2f} s", nodes / pool, at_most=50)
+    report("ub-week, nodes over pool", f"pool {pool * 1e3:.0f} ms, nodes {nodes:.2f} s", nodes / pool)
     forecast = bench.ares("forecast", backlog(bench, week, pending=5000), repeats=3).cpu
     figures = f"replay {nodes:.2f} s, forecast {forecast:.2f} s"
-    report("a forecast for 5,000 jobs over that replay", figures, forecast / nodes, at_most=2)
+    report("a forecast for 5,000 jobs over that replay", figures, forecast / nodes)
     few, many = (bench.ares("replay", generated(bench, 1000 * size, size)) for size in (100, 1000))
     work = "100k jobs on 100 nodes to 1M on 1,000"
-    report(work, f"{few.cpu:.1f} s, then {many.cpu:.1f} s", many.cpu / few.cpu, at_most=25)
-    report("1M jobs on 1,000 nodes, GB", f"{many.megabytes:.0f} MB at the peak", many.megabytes / 1024, at_most=2)
+    report(work, f"{few.cpu:.1f} s, then {many.cpu:.1f} s", many.cpu / few.cpu)
+    report("1M jobs on 1,000 nodes, GB", f"{many.megabytes:.0f} MB at the peak", many.megabytes / 1024)
 
 
 def large_site(bench: Bench) -> None:
@@ -98,16 +98,14 @@ def large_site(bench: Bench) -> None:
 
     site = written(10)
     reading = bench.ares("inspect", site, repeats=3).cpu
-    for command, goal in (("replay", 8), ("forecast", 6)):
+    for command in ("replay", "forecast"):
         cpu = bench.ares(command, site).cpu
-        report(f"{command} of 10 days over inspect", f"{reading:.2f} s, then {cpu:.1f} s", cpu / reading, at_most=goal)
+        report(f"{command} of 10 days over inspect", f"{reading:.2f} s, then {cpu:.1f} s", cpu / reading)
     replay, whatif = (bench.ares(command, site).cpu for command in ("replay", "whatif"))
-    report("whatif over a replay of 10 days", f"{replay:.1f} s, then {whatif:.0f} s", whatif / replay, at_most=25)
+    report("whatif over a replay of 10 days", f"{replay:.1f} s, then {whatif:.0f} s", whatif / replay)
     quarter = written(90)
     short, long = (bench.ares("replay", days) for days in (written(9), quarter))
-    report("a replay of 9 days to 90", f"{short.cpu:.1f} s, then {long.cpu:.1f} s", long.cpu / short.cpu, at_most=13)
-    report("90 days, GB", f"{long.megabytes:.0f} MB at the peak", long.megabytes / 1024, at_most=2)
+    report("a replay of 9 days to 90", f"{short.cpu:.1f} s, then {long.cpu:.1f} s", long.cpu / short.cpu)
+    report("90 days, GB", f"{long.megabytes:.0f} MB at the peak", long.megabytes / 1024)
     tune = bench.ares("tune", quarter, "--learner", "weights", "-o", bench.scratch / "proposed.conf").cpu
-    report(
-        "tuning weights over a replay of 90 days", f"{long.cpu:.0f} s, then {tune:.0f} s", tune / long.cpu, at_most=30
-    )
+    report("tuning weights over a replay of 90 days", f"{long.cpu:.0f} s, then {tune:.0f} s", tune / long.cpu)

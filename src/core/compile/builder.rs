@@ -7,9 +7,9 @@ use rustc_hash::FxHashMap;
 
 use super::constraint;
 use crate::core::workload::site::{
-    Amounts, Calendar, Class, EarlierUsage, Eviction, Gres, LimitCounter, LimitCounterKey,
-    LooseEnds, Node, NodeSet, Part, Preemption, Scope, Seat, Setter, Shape, Site, SiteConfig,
-    SiteJob, Totals, Tres, TresLimit,
+    Amounts, Calendar, Class, DumpEnd, EarlierUsage, Eviction, Gres, LimitCounter, LimitCounterKey,
+    Node, NodeSet, Part, Preemption, Scope, Seat, Setter, Shape, Site, SiteConfig, SiteJob, Totals,
+    Tres, TresLimit,
 };
 
 /// The resources that a job, or one component of it, requests.
@@ -646,11 +646,8 @@ impl SiteBuilder {
             ..
         } = self;
         let size = config.size_of(0..config.nodes.len());
-        let (calendar, priority_offsets, loose_ends) = (
-            Arc::new(calendar),
-            FxHashMap::default(),
-            LooseEnds::default(),
-        );
+        let (calendar, priority_offsets, dump_end) =
+            (Arc::new(calendar), FxHashMap::default(), DumpEnd::default());
         let mut site = Site {
             config,
             calendar,
@@ -661,7 +658,7 @@ impl SiteBuilder {
             jobs,
             priority_offsets,
             left_out: 0.0,
-            loose_ends,
+            dump_end,
             other_seats,
             links: Arc::default(),
             earlier_usage,

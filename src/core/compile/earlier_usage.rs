@@ -28,7 +28,7 @@ pub fn before(
     trace: &Trace,
     catalog: &Catalog,
 ) -> EarlierUsage {
-    let (end, half_life) = (log.loose_ends.time, site.config.terms.half_life);
+    let (end, half_life) = (log.dump_end.time, site.config.terms.half_life);
     let is_known = cluster
         .associations
         .iter()

@@ -113,7 +113,7 @@ impl<'f> Finder<'f> {
                 .flat_map(|(from, until)| [(from, 1), (until, -1)])
                 .collect(),
         );
-        if let Some(&stated) = self.log.loose_ends.throttles.get(&array) {
+        if let Some(&stated) = self.log.dump_end.throttles.get(&array) {
             return Some((stated.max(most), true));
         }
         let mut ends = Vec::from_iter(
@@ -348,7 +348,7 @@ impl<'f> Finder<'f> {
 /// Returns the links of a log, with notes that tell the user where they come from.
 pub fn find(log: &JobLog, trace: &Trace, jobs: &[SiteJob]) -> (Links, Vec<String>) {
     let was_held = |row: &usize| log.jobs[*row].is_job && jobs[*row].held_for > 0;
-    let states_any = !log.dependencies.is_empty() || !log.loose_ends.throttles.is_empty();
+    let states_any = !log.dependencies.is_empty() || !log.dump_end.throttles.is_empty();
     if !states_any && !(0..jobs.len()).any(|row| was_held(&row)) {
         return Default::default();
     }

@@ -29,7 +29,7 @@ use self::seats::Seater;
 use crate::core::error::{quoted, some_of};
 use crate::core::spec::{Amendment, ClusterSpec, JobLog, Stage};
 use crate::core::workload::site::{
-    Calendar, EarlierUsage, Outage, Reservation, Sidelined, Site, SiteConfig, SiteJob,
+    Calendar, EarlierUsage, ExcludedJob, Outage, Reservation, Site, SiteConfig, SiteJob,
 };
 use crate::core::workload::time::Millis;
 use crate::core::workload::{Catalog, RecordedNodes, Trace};
@@ -102,7 +102,7 @@ pub fn compile(
         config = Arc::new(config_of(&cluster));
     }
     let ran_on = other_cluster.map_or(config.clone(), |recorded| Arc::new(config_of(recorded)));
-    let calendar_from = |origin| calendar(&cluster, &config, origin, log.loose_ends.time);
+    let calendar_from = |origin| calendar(&cluster, &config, origin, log.dump_end.time);
 
     // 2. Find the seats of the jobs. The numbers of the reservations do not depend on the
     // calendar's origin, so any origin will do here.
@@ -113,7 +113,7 @@ pub fn compile(
         catalog,
         calendar_from(0).names,
     );
-    let (mut jobs, sidelined) = seat_all(
+    let (mut jobs, excluded) = seat_all(
         &mut seater,
         plan.now.is_some(),
         &log,
@@ -189,8 +189,8 @@ pub fn compile(
         lists,
         of_row: log.jobs.iter().map(|logged| logged.hosts).collect(),
     };
-    site.loose_ends = log.loose_ends;
-    site.loose_ends.sidelined.extend(sidelined);
+    site.dump_end = log.dump_end;
+    site.dump_end.excluded.extend(excluded);
     (site, found)
 }
 
@@ -203,11 +203,11 @@ fn seat_all(
     trace: &Trace,
     catalog: &Catalog,
     found: &mut Findings,
-) -> (Vec<SiteJob>, Vec<Sidelined>) {
-    let (mut jobs, mut sidelined) = (vec![SiteJob::default(); log.jobs.len()], Vec::new());
+) -> (Vec<SiteJob>, Vec<ExcludedJob>) {
+    let (mut jobs, mut excluded) = (vec![SiteJob::default(); log.jobs.len()], Vec::new());
     // For each kind of misfit, this holds the number of jobs and the row of the first.
     let mut misfits = BTreeMap::<Misfit, (usize, usize)>::new();
-    let dump_time = log.loose_ends.time;
+    let dump_time = log.dump_end.time;
     for (row, (request, logged)) in trace
         .requests
         .iter()
@@ -238,7 +238,7 @@ fn seat_all(
             };
             found.left_out.push((row, cause));
             if is_forecast && logged.stage == Stage::Pending {
-                sidelined.push(Sidelined {
+                excluded.push(ExcludedJob {
                     id: trace.ids.get(row).into(),
                     user: catalog.users.get(request.user).into(),
                     partition: catalog.partitions.get(request.partition).into(),
@@ -275,7 +275,7 @@ fn seat_all(
         ));
     }
     found.warnings.extend(seater.warnings());
-    (jobs, sidelined)
+    (jobs, excluded)
 }
 
 /// Sets each job's tokens to those of its seat, which narrows a job that is wider than its pool.

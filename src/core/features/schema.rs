@@ -433,16 +433,16 @@ impl RangeCount {
         let features: Vec<String> = self
             .by_feature
             .iter()
-            .map(|(name, count)| format!("{name} {count}"))
+            .map(|(name, count)| format!("{name}: {count}"))
             .collect();
         match self.outside {
             0 => format!(
-                "None of the model's {} inputs lay outside its training range.",
+                "None of the {} rows that the model scored had a value outside its training range.",
                 self.inputs
             ),
             outside => format!(
-                "{outside} of the model's {} inputs lay outside its training range, where it is \
-                 flat ({}).",
+                "Of the {} rows that the model scored, {outside} had a value outside its training \
+                 range ({}). The trees treat such a value like the nearest one that they have seen.",
                 self.inputs,
                 features.join(", ")
             ),

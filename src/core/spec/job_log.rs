@@ -3,7 +3,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::core::workload::site::LooseEnds;
+use crate::core::workload::site::DumpEnd;
 use crate::core::workload::time::Millis;
 use crate::core::workload::{Catalog, Names, Request};
 
@@ -21,7 +21,7 @@ pub struct JobLog {
     pub components: FxHashMap<usize, Vec<usize>>,
     /// The dependencies that submit lines state, keyed by row.
     pub dependencies: FxHashMap<usize, Dependency>,
-    pub loose_ends: LooseEnds,
+    pub dump_end: DumpEnd,
     /// The distinct values of the Reason column.
     pub reasons: Names,
 }

@@ -48,7 +48,8 @@ pub struct Fields<'m> {
 impl Content {
     pub fn meaning(&self) -> &'static str {
         match self {
-            Self::Job(Input::X | Input::Y) => "importance, from 0 for the highest",
+            Self::Job(Input::X) => "importance, from 0 for the highest",
+            Self::Job(Input::Y) => "a tie-break for x, from 0 for the highest",
             Self::Job(Input::Tokens) => "the job's tokens",
             Self::Job(Input::Quota) => "its AU's quota, in tokens",
             Self::Job(Input::Waiting) => "minutes waited, without any time that it has run",

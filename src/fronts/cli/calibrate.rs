@@ -27,7 +27,8 @@ pub struct Args {
     /// percentage of its length (50%) or a timestamp
     #[arg(long, value_name = "TIME")]
     from: Option<Moment>,
-    /// Use only the jobs submitted before this time, which is written as for --from
+    /// Use only the jobs submitted before this time: an offset from the start of the trace
+    /// (1d), a percentage of its length (50%) or a timestamp
     #[arg(long, value_name = "TIME")]
     until: Option<Moment>,
     #[command(flatten)]

@@ -113,7 +113,7 @@ pub enum Command {
                       labelled.csv"
     )]
     Label(label::Args),
-    /// Check labels or a model for faults, such as a priority that falls as a job waits
+    /// Check labels or a model for faults, such as jobs that lose urgency as they wait
     #[command(after_help = "Example:\n  ares audit data/labelled.csv")]
     Audit(audit::Args),
     /// Search for a better policy by simulating a job trace, and test it on later jobs

@@ -34,7 +34,7 @@ pub const GROUPS: [(&str, &[Entry]); 8] = [
         &[
             (
                 "tune",
-                "output learner around for quotas capacity until report",
+                "output learner around for quotas capacity holdback-from report",
             ),
             ("train", "output cv monotone column report"),
             ("label", "output rules print-rules quotas"),

@@ -3,9 +3,9 @@
 
 use std::path::PathBuf;
 
-use clap::CommandFactory;
+use clap::Command;
 
-use super::{Cli, console};
+use super::console;
 use crate::core::error::{Error, Result};
 
 #[derive(clap::Args)]
@@ -21,20 +21,20 @@ pub struct ManArgs {
     dir: Option<PathBuf>,
 }
 
-pub fn completions(args: &CompletionArgs) -> Result<()> {
+pub fn completions(args: &CompletionArgs, mut definition: Command) -> Result<()> {
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut Cli::command(), "ares", &mut script);
+    clap_complete::generate(args.shell, &mut definition, "ares", &mut script);
     console::print(script)
 }
 
-pub fn man(args: &ManArgs) -> Result<()> {
+pub fn man(args: &ManArgs, definition: Command) -> Result<()> {
     if let Some(folder) = &args.dir {
         std::fs::create_dir_all(folder).map_err(|source| Error::io("create", folder, source))?;
-        return clap_mangen::generate_to(Cli::command(), folder)
+        return clap_mangen::generate_to(definition, folder)
             .map_err(|source| Error::io("write", folder, source));
     }
     let mut page = Vec::new();
-    clap_mangen::Man::new(Cli::command())
+    clap_mangen::Man::new(definition)
         .render(&mut page)
         .map_err(|source| Error::io("write", "the man page", source))?;
     console::print(page)

@@ -158,7 +158,7 @@ fn dispatch(cli: Cli, call: Call) -> Result<()> {
         Command::Tasks(args) => tasks::run(&args, context),
         Command::Sweep(args) => sweep::run(&args, context),
         Command::Advise(args) => advise::run(&args, context),
-        Command::Completions(args) => manual::completions(&args),
-        Command::Man(args) => manual::man(&args),
+        Command::Completions(args) => manual::completions(&args, Cli::command()),
+        Command::Man(args) => manual::man(&args, Cli::command()),
     }
 }

@@ -135,7 +135,8 @@ options! { WindowOptions for WindowSettings, "Scheduling rounds and time window"
     /// (1d), a percentage of its length (50%) or a timestamp
     #[arg(long, value_name = "TIME")]
     from: Option<Moment>,
-    /// Measure only the jobs submitted before this time, which is written as for --from
+    /// Measure only the jobs submitted before this time: an offset from the start of the trace
+    /// (1d), a percentage of its length (50%) or a timestamp
     #[arg(long, value_name = "TIME")]
     until: Option<Moment>,
     /// How much of the trace before --from is used to set up the cluster's initial state. With 0,

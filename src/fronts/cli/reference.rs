@@ -45,6 +45,11 @@ fn row(option: &Arg) -> String {
     }
     let help = option.get_long_help().or(option.get_help());
     let mut meaning = help.expect("every option has help").to_string();
+    let defaults = option.get_default_values();
+    if option.get_action().takes_values() && !defaults.is_empty() {
+        let defaults = Vec::from_iter(defaults.iter().map(|value| value.to_string_lossy()));
+        _ = write!(meaning, " [default: {}]", defaults.join(","));
+    }
     for value in option.get_possible_values() {
         let help = value.get_help().map(|help| format!(": {help}"));
         _ = write!(
@@ -53,10 +58,6 @@ fn row(option: &Arg) -> String {
             value.get_name(),
             help.unwrap_or_default()
         );
-    }
-    let takes_value = option.get_action().takes_values();
-    for default in option.get_default_values().iter().filter(|_| takes_value) {
-        _ = write!(meaning, " [default: {}]", default.display());
     }
     for alias in option.get_visible_aliases().unwrap_or_default() {
         _ = write!(meaning, " [alias: --{alias}]");

@@ -13,16 +13,16 @@ use crate::studies::whatif::{PurchaseSettings, WhatIf};
 
 const CHANGES: &str = "A change to simulate (repeatable). To try several changes together, join \
                        them with `;`. Without this option, Ares tries a standard set of remedies.
-  other.conf                          another slurm.conf, or with --cluster another cluster file
-  PriorityWeightAge=5000              a setting, or a parameter such as bf_window=2880
-  'PartitionName=gpu MaxTime=1-0'     a partition's setting; NodeName= changes nodes
-  'QOS=normal MaxJobsPU=20'           a limit of a QOS; Account= and User= work too
-  MaxJobsPU=12                        a limit for all users, in every QOS
-  'Account=bio Share=50'              an account's fair share
-  nodes=+2:gpu  memory=+50%:gpu       hardware, named by a partition, a feature or a node
-  load=+20%                           the amount of submitted work
-  limits=honest                       time limits that are a fifth above each job's run time
-  reservations=off                    no reservations";
+- `other.conf`: another slurm.conf, or with --cluster another cluster file
+- `PriorityWeightAge=5000` or `bf_window=2880`: a setting or a scheduler parameter
+- `'PartitionName=gpu MaxTime=1-0'`: a partition's setting; NodeName= changes nodes
+- `'QOS=normal MaxJobsPU=20'`: a limit of a QOS; Account= and User= work too
+- `MaxJobsPU=12`: a limit for all users, in every QOS
+- `'Account=bio Share=50'`: an account's fair share
+- `nodes=+2:gpu` or `memory=+50%:gpu`: hardware, named by a partition, feature or node
+- `load=+20%`: the amount of submitted work
+- `limits=honest`: time limits that are a fifth above each job's run time
+- `reservations=off`: no reservations";
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -37,7 +37,7 @@ pub use self::starts::Start;
 use self::starts::{Forecaster, LiveJobs, whole_seconds};
 use crate::core::error::Result;
 use crate::core::message::Message;
-use crate::core::workload::site::Sidelined;
+use crate::core::workload::site::ExcludedJob;
 use crate::core::workload::time::Millis;
 use crate::core::workload::{Request, Trace};
 use crate::edges::table::{ReadSummary, Source};
@@ -124,7 +124,7 @@ pub fn forecast(settings: &ForecastSettings) -> Result<Forecast> {
         is_synthetic,
         ..
     } = reading;
-    let (trace, sidelined) = (&loaded.trace, &site.loose_ends.sidelined);
+    let (trace, excluded) = (&loaded.trace, &site.dump_end.excluded);
     let record = Record {
         trace,
         site: &site,
@@ -158,7 +158,7 @@ pub fn forecast(settings: &ForecastSettings) -> Result<Forecast> {
     present.settle();
     let (selection, is_one_job) = match &subject {
         Subject::Pending { ids, user } => (
-            Selection::of(ids, user.as_deref(), &present, trace, sidelined)?,
+            Selection::of(ids, user.as_deref(), &present, trace, excluded)?,
             ids.len() == 1,
         ),
         Subject::HypotheticalJob(_) => (Selection::default(), false),
@@ -251,7 +251,7 @@ pub fn forecast(settings: &ForecastSettings) -> Result<Forecast> {
         now: whole_seconds(now),
         starts,
         running,
-        pending: present.pending.len() + sidelined.len(),
+        pending: present.pending.len() + excluded.len(),
         finished,
         draws,
         self_check,
@@ -289,7 +289,7 @@ fn of_hypothetical_job(forecaster: &Forecaster, places: Vec<Placed>, user: &str)
                 fewest_draws = Some(draws.min(fewest_draws.unwrap_or(draws)));
             }
             Err(reason) => starts.push(
-                Sidelined {
+                ExcludedJob {
                     id: NEW.into(),
                     user: user.into(),
                     partition,
@@ -313,7 +313,7 @@ fn of_pending(
     checker: &Checker,
     Selection {
         positions,
-        sidelined,
+        excluded,
     }: Selection,
     alternatives: Option<&[(Alteration, Request)]>,
 ) -> Result<Found> {
@@ -354,7 +354,7 @@ fn of_pending(
     });
     Ok(Found {
         starts: starts
-            .chain(sidelined.into_iter().map(Start::from))
+            .chain(excluded.into_iter().map(Start::from))
             .collect(),
         draws: simulated.draws,
         self_check,

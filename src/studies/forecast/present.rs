@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::core::compile::{Owner, SiteBuilder, SitePlan, events_of};
 use crate::core::estimate::{Kind, RunTimes, Traits};
 use crate::core::limits;
-use crate::core::workload::site::{LooseEnds, Outage, Reservation, Shape, Site, SiteJob};
+use crate::core::workload::site::{DumpEnd, Outage, Reservation, Shape, Site, SiteJob};
 use crate::core::workload::time::Millis;
 use crate::core::workload::{Catalog, RecordedEnd, Request, Trace};
 
@@ -211,7 +211,7 @@ impl Present {
         );
         arrived
             .into_iter()
-            .for_each(|request| present.add_arrival(request, &site.loose_ends));
+            .for_each(|request| present.add_arrival(request, &site.dump_end));
         present
     }
 
@@ -229,10 +229,10 @@ impl Present {
 
     /// Adds a copy of the job to `arrivals`, and applies its array's throttle to both the job and
     /// the copy. The copy belongs to a separate array.
-    fn add_arrival(&mut self, request: Request, loose_ends: &LooseEnds) {
+    fn add_arrival(&mut self, request: Request, dump_end: &DumpEnd) {
         let original = self.jobs[request.row as usize];
         let mut throttled = |job: SiteJob| {
-            loose_ends
+            dump_end
                 .throttles
                 .get(&original.array)
                 .map_or(job, |&most| self.builder.throttled(job, most))

@@ -145,7 +145,7 @@ impl Reading {
             jobs.epoch.is_some() || jobs.requests.is_empty() || plan.cluster.is_from_file()
         });
         let now = now
-            .or(site.as_ref().map(|site| site.loose_ends.time))
+            .or(site.as_ref().map(|site| site.dump_end.time))
             .filter(|&time| time > 0);
         for amendment in &loaded.amendments {
             amendment.apply(Arc::make_mut(&mut plan.cluster));

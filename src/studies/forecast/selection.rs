@@ -3,14 +3,14 @@
 use super::present::Present;
 use crate::core::error::{Error, Result, quoted};
 use crate::core::workload::Trace;
-use crate::core::workload::site::Sidelined;
+use crate::core::workload::site::ExcludedJob;
 
 #[derive(Default)]
 pub struct Selection {
     /// The positions of the selected jobs in the list of pending jobs.
     pub positions: Vec<usize>,
     /// The selected jobs that take no place in the queue, and so are not simulated.
-    pub sidelined: Vec<Sidelined>,
+    pub excluded: Vec<ExcludedJob>,
 }
 
 impl Selection {
@@ -21,7 +21,7 @@ impl Selection {
         user: Option<&str>,
         present: &Present,
         trace: &Trace,
-        sidelined: &[Sidelined],
+        excluded: &[ExcludedJob],
     ) -> Result<Self> {
         let is_named =
             |id: &str, asked: &str| id == asked || id.split(['_', '+']).next() == Some(asked);
@@ -39,7 +39,7 @@ impl Selection {
             positions: (0..pending.len())
                 .filter(|&at| is_wanted(trace.id(&pending[at]), names.users.get(pending[at].user)))
                 .collect(),
-            sidelined: sidelined
+            excluded: excluded
                 .iter()
                 .filter(|job| is_wanted(&job.id, &job.user))
                 .cloned()
@@ -50,7 +50,7 @@ impl Selection {
                 .positions
                 .iter()
                 .map(|&at| trace.id(&pending[at]))
-                .chain(selection.sidelined.iter().map(|job| job.id.as_str()))
+                .chain(selection.excluded.iter().map(|job| job.id.as_str()))
         };
         let Some(asked) = ids
             .iter()

@@ -12,7 +12,7 @@ use crate::core::progress::Stage;
 use crate::core::error::Result;
 use crate::core::stats::{nearest_rank, percentile};
 use crate::core::workload::Request;
-use crate::core::workload::site::Sidelined;
+use crate::core::workload::site::ExcludedJob;
 use crate::core::workload::time::{Millis, SECOND};
 use crate::edges::slurm::live::LiveJob;
 
@@ -35,14 +35,14 @@ pub struct Start {
     pub user: String,
 }
 
-impl From<Sidelined> for Start {
+impl From<ExcludedJob> for Start {
     fn from(
-        Sidelined {
+        ExcludedJob {
             id,
             user,
             partition,
             reason,
-        }: Sidelined,
+        }: ExcludedJob,
     ) -> Self {
         Self {
             job_id: id,

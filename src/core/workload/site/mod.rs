@@ -53,7 +53,7 @@ pub struct Site {
     pub priority_offsets: FxHashMap<u32, f64>,
     /// The fraction of the dump's jobs that were left out because no nodes could hold them.
     pub left_out: f64,
-    pub loose_ends: LooseEnds,
+    pub dump_end: DumpEnd,
     /// This is indexed by [`SiteJob::other_seats`].
     pub other_seats: Vec<Vec<Seat>>,
     pub links: Arc<Links>,
@@ -79,18 +79,18 @@ pub struct Seat {
 
 /// What is still unfinished at the end of a dump.
 #[derive(Debug, Clone, Default)]
-pub struct LooseEnds {
+pub struct DumpEnd {
     /// The latest time that appears in the dump, on the dump's clock.
     pub time: Millis,
     /// How many tasks may run at once, by [`SiteJob::array`].
     pub throttles: FxHashMap<u32, u64>,
     /// If the dump is read as of a given moment, the pending jobs that are not in the queue.
-    pub sidelined: Vec<Sidelined>,
+    pub excluded: Vec<ExcludedJob>,
 }
 
 /// A pending job that is kept out of the simulated queue.
 #[derive(Debug, Clone)]
-pub struct Sidelined {
+pub struct ExcludedJob {
     pub id: String,
     pub user: String,
     pub partition: String,

@@ -9,7 +9,7 @@ use crate::core::compile::{LeftOut, SitePlan, compile, config_of};
 use crate::core::error::Result;
 use crate::core::limits;
 use crate::core::spec::{Amendment, Dependency, JobLog, LoggedJob, PoolRequests, Stage};
-use crate::core::workload::site::{Sidelined, Site, SiteConfig};
+use crate::core::workload::site::{ExcludedJob, Site, SiteConfig};
 use crate::core::workload::time::{DAY, Millis};
 use crate::core::workload::{Catalog, NO_LIMIT, Names, Trace};
 use crate::edges::records::accounting::Joined;
@@ -136,7 +136,7 @@ impl<'p> SiteRows<'p> {
             Some(Then::NotEligible(reason)) => {
                 let [id, user, partition] =
                     [Field::Id, Field::User, Field::Partition].map(|field| row.text(field).into());
-                self.log.loose_ends.sidelined.push(Sidelined {
+                self.log.dump_end.excluded.push(ExcludedJob {
                     id,
                     user,
                     partition,
@@ -198,7 +198,7 @@ impl<'p> SiteRows<'p> {
             .split_once('_')
             .map_or(0, |(array, _)| self.arrays.intern(array));
         if let (1.., Ok(most @ 1..)) = (array, options.throttle.parse()) {
-            self.log.loose_ends.throttles.entry(array).or_insert(most);
+            self.log.dump_end.throttles.entry(array).or_insert(most);
         }
         self.log.reasons.intern(reason);
         let job = LoggedJob {
@@ -272,7 +272,7 @@ impl<'p> SiteRows<'p> {
         };
         let throttle = throttle.parse::<usize>().ok();
         self.log
-            .loose_ends
+            .dump_end
             .throttles
             .extend(throttle.map(|most| (self.arrays.intern(array), most.max(1) as u64)));
         let most = throttle
@@ -387,7 +387,7 @@ impl<'p> SiteRows<'p> {
             .iter_mut()
             .zip(&joined.gone)
             .for_each(|(job, gone)| job.is_job = gone.is_none());
-        (log.components, log.loose_ends.time) = (joined.components.clone(), self.dump_time);
+        (log.components, log.dump_end.time) = (joined.components.clone(), self.dump_time);
         let has_jobs = !log.jobs.is_empty();
         let (site, compiled) = compile(plan, log, trace, catalog);
         for (job, cause) in compiled.left_out {

@@ -9,7 +9,7 @@ keywords! {
     pub enum Decimal {
         /// A point, as in 1.5
         Point = "point" | "." | "dot",
-        /// A point, as in 1.5
+        /// A comma, as in 1,5
         Comma = "comma" | ",",
     }
 }

@@ -12,7 +12,7 @@ use crate::studies::labels::review::{LabelFindings, Review};
 
 pub fn findings(audit: &Audit) -> Vec<String> {
     if audit.violations.is_empty() {
-        return vec!["No feature moves the priority in the wrong direction.".into()];
+        return vec!["No feature clearly moves the priority in the wrong direction.".into()];
     }
     audit
         .violations
@@ -150,7 +150,7 @@ fn of_findings(
     document.table(table);
     document.text(
         "Each row shows how the priority number moves when one feature changes. A lower number is \
-         more urgent.",
+         more urgent. A move in the wrong direction is ok if it is small enough to be noise.",
     );
     add_field_legend(
         &mut document,

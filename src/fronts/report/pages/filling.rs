@@ -49,12 +49,12 @@ pub fn add(document: &mut Document, runs: &[Run], words: Words) {
             .baseline
             .with_yield_cost
             .iter()
-            .zip(["Delay if a pause costs", "if"]);
+            .zip(["Delay if a yield costs", "if"]);
         let headers = [
             format!("Parts of {}", run.policy),
             words.label(MEAN_DELAY),
             format!("Idle ({})", words.unit(Unit::TokenMinutes)),
-            "Job pauses".into(),
+            "Yields (pauses)".into(),
         ];
         let headers = headers
             .into_iter()

@@ -25,7 +25,7 @@ pub fn document(
     );
     let mut legend = String::from(
         "Rounds counts the times that the scheduler considered the job without starting it, and \
-         Rank is the job's place in the queue.",
+         Rank is the job's place in the queue in the first and the last of those rounds.",
     );
     if workload.catalog.site_of_nodes().is_none() {
         legend += " Importance 0 is the highest.";

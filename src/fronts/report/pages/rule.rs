@@ -38,7 +38,7 @@ fn head_starts(score: &LinearScore) -> Vec<(&'static str, &'static str, f64)> {
             Term::Sla => ("An SLA", "an SLA (a promised finish time)", -1.0),
             Term::SlaIfUnimportant => (
                 "An SLA, if not important",
-                "an SLA on a job that is not important",
+                "the extra credit for an SLA on a job that is not important",
                 -1.0,
             ),
             Term::LogTokens => ("Half the size", "half the size", 2f64.ln()),

@@ -20,7 +20,7 @@ const METRICS: [&str; 4] = [
     "Longest delay",
 ];
 
-pub const TOO_QUIET: &str = "The jobs that were set aside for testing hardly queued while other \
+pub const TOO_QUIET: &str = "The jobs that were held back for testing hardly queued while other \
     jobs were still arriving, so they cannot show whether the policy helps.";
 
 /// Suggests what to do about a result that should not be adopted. There is no suggestion if the
@@ -218,7 +218,7 @@ pub(super) fn add_verdict(
         );
     }
     document.verdict.push(match assessment.unseen {
-        None => "No jobs were set aside for testing, so this is measured on the jobs used for \
+        None => "No jobs were held back for testing, so this is measured on the jobs used for \
             tuning, and is likely to be too optimistic."
             .into(),
         Some(_) => format!("This is measured on {jobs} that the tuning did not see."),

@@ -173,7 +173,7 @@ fn add_over_requesters(
     if !users.is_empty() {
         document.text(
             "Limit used is the median share of its time limit that a job uses. Others' delay is \
-             the mean delay of all other users if this user had set accurate limits, a fifth more \
+             the mean delay of all other users if this user had set honest limits, a fifth more \
              than each job's run time.",
         );
     }

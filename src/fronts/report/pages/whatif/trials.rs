@@ -47,13 +47,8 @@ fn verdict_word(trial: &Judged) -> &'static str {
 }
 
 pub fn ranking(answer: &Answer, words: Words) -> Table {
-    let title = if answer.advice.is_some() {
-        "Change"
-    } else {
-        "Trial"
-    };
     let mut table = Table::new([
-        title.into(),
+        "Change".into(),
         words.label(MEAN_DELAY),
         "Interval".into(),
         "Longest delay".into(),
