@@ -3,14 +3,14 @@
 //! A comparison goes through these steps:
 //!
 //! 1. `trace_file` finds the files, and `settings` holds the user's settings. `moment` parses the
-//! times in those settings.
+//!    times in those settings.
 //! 2. `side_files` reads the scheduler's configuration, and `name_checks` compares its names with
-//! the trace's.
+//!    the trace's.
 //! 3. `policies` and `parameters` turn the name of each policy into a `Policy`.
 //! 4. `setup` loads the trace and resolves its window and rules. `vocabulary` picks the words for
-//! reports.
+//!    reports.
 //! 5. `runs` replays all the policies, and `run` holds the result for one of them. `sampling` does
-//! the same on sampled windows.
+//!    the same on sampled windows.
 //! 6. `judging` gets a verdict on each policy, with help from `fidelity` and `filling`.
 //!
 //! `inquiry`, `explain` and `forecast` say why one job waited. `snapshot` and `second_opinion` look

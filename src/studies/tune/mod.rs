@@ -4,13 +4,13 @@
 //! A tuning goes through these steps:
 //!
 //! 1. `prepare` checks the `settings` and reads the inputs, and `holdback` sets the latest jobs
-//! aside.
+//!    aside.
 //! 2. `search` looks for the best point in a `space` of models. It replays each candidate in
-//! several `scenarios`, and `objective` turns the metrics into a loss.
+//!    several `scenarios`, and `objective` turns the metrics into a loss.
 //! 3. `finalists` picks the winner among the search's result, its variants under other `guards`,
-//! and some untrained policies. The finalists can also come from `forest` or `around`.
+//!    and some untrained policies. The finalists can also come from `forest` or `around`.
 //! 4. `trial` replays the winner on the held-back jobs, `windows` splits up those results, and
-//! `assessment` gives the advice.
+//!    `assessment` gives the advice.
 //!
 //! `weights` is a separate search, which proposes settings for `slurm.conf` instead of a model.
 
