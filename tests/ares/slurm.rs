@@ -32,6 +32,17 @@ fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     );
 }
 
+impl Drop for Cluster {
+    /// The folder is about to be deleted, so a failed test shows what its background command said.
+    fn drop(&mut self) {
+        if std::thread::panicking()
+            && let Ok(log) = fs::read_to_string(self.folder.path("log"))
+        {
+            eprintln!("The background command said:\n{log}");
+        }
+    }
+}
+
 impl Cluster {
     fn take() -> Self {
         static TURN: Mutex<()> = Mutex::new(());
@@ -96,9 +107,13 @@ impl Cluster {
 
     /// A job that takes the only CPU until it is cancelled.
     fn block(&self) -> String {
-        let id = self.run("sbatch --parsable --output=/dev/null --time=10 --wrap 'sleep 600'");
+        let id = self.run(
+            "sbatch --parsable --output=/dev/null --time=10 --wrap 'touch blocker-$SLURM_JOB_ID; \
+             sleep 600'",
+        );
+        // Slurm lists a job as running once it has its CPU, which is before the node launches it.
         eventually("the blocker ran", || {
-            self.run(&format!("squeue -h -j {id} -o %t")) == "R"
+            self.folder.path(format!("blocker-{id}")).exists()
         });
         id
     }
@@ -470,8 +485,10 @@ fn each_obstacle_gets_a_clear_message() {
         cluster.folder.text("log").contains("Trying again")
     });
     cluster.controller("start");
+    // A controller that has just started may apply an update and yet answer too late, so the
+    // watcher's count of updates is no proof either way.
     eventually("the watcher went on", || {
-        cluster.folder.text("log").contains("Updated 1 job.")
+        cluster.folder.text("log").contains("Updated ") && cluster.factors(&ids) == ["5", "0"]
     });
     let second = cluster.command("ares advise --undo").output().unwrap();
     watcher.kill().and_then(|()| watcher.wait()).unwrap();
