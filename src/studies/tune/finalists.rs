@@ -241,14 +241,16 @@ pub fn standings(
 
 /// The positions of the finalists that may win. A search fits the training jobs, so its result
 /// looks better on them than it is. A tuned site factor is therefore excluded unless its mean delay
-/// is clearly below that of the untrained rule under the same guard.
+/// is clearly below that of the untrained rule under the same guard. That only applies if the rule
+/// beats the baseline under some guard, since it is otherwise no alternative.
 pub fn contenders(finalists: &[Finalist], standings: &[Standing]) -> Vec<usize> {
     let is_rule = |at: usize| finalists[at].name.starts_with(LEAST_AREA);
     let guard = |at: usize| finalists[at].model.steering.guard;
+    let rule_gains = (0..finalists.len()).any(|at| is_rule(at) && standings[at].loss < 0.0);
     let may_win = |&at: &usize| {
         let rule = (0..finalists.len()).find(|&other| is_rule(other) && guard(other) == guard(at));
         let is_tuned_factor = finalists[at].model.steering.site.is_some() && !is_rule(at);
-        !is_tuned_factor
+        !(is_tuned_factor && rule_gains)
             || rule.is_none_or(|rule| {
                 standings[at].mean_delay < standings[rule].mean_delay * (1.0 - AS_GOOD)
             })
@@ -304,7 +306,7 @@ mod tests {
                 mean_delay,
                 max_delay: None,
                 expected_max_delay: 1.0,
-                loss: 0.0,
+                loss: -0.1,
             };
             (finalist(name, &scorer, steering), standing)
         };
@@ -314,8 +316,14 @@ mod tests {
             entry(LEAST_AREA, 1, 0.8),
             entry(LEAST_AREA, 2, 0.9),
         ];
-        let (finalists, standings): (Vec<_>, Vec<_>) = field.into_iter().unzip();
+        let (finalists, mut standings): (Vec<_>, Vec<_>) = field.into_iter().unzip();
         assert_eq!(contenders(&finalists, &standings), [1, 2, 3]);
+        standings[2..].iter_mut().for_each(|rule| rule.loss = 0.4);
+        assert_eq!(
+            contenders(&finalists, &standings),
+            [0, 1, 2, 3],
+            "a rule that is worse than the baseline excludes nothing"
+        );
     }
 
     #[test]
