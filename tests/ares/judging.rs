@@ -67,6 +67,31 @@ fn a_window_starts_behind_the_jobs_that_came_before_it() {
 }
 
 #[test]
+fn a_gain_is_not_adopted_until_enough_jobs_show_it() {
+    // In each period, shortest-first helps one job of five. The longest delay does not change.
+    let period = |at: usize| {
+        [(0, 600), (40, 3000), (80, 600), (5000, 8000), (5040, 60)]
+            .map(|(submit, run_time)| format!("{},{run_time},1,{}\n", at + submit, 2 * run_time))
+    };
+    let compared = |periods: usize| {
+        let folder = Folder::empty();
+        let rows: String = (0..periods).flat_map(|at| period(at * 4 * HOUR)).collect();
+        folder.write(
+            "t.csv",
+            format!("submit_s,runtime_s,tokens,limit_s\n{rows}"),
+        );
+        folder.json(COMPARISON)["runs"][1].clone()
+    };
+    let (few, many) = (compared(2), compared(30));
+    for run in [&few, &many] {
+        assert_eq!(run["changes"]["mean_delay"]["direction"], "better");
+    }
+    assert_eq!(answer(&few), json!(["inconclusive", "keep"]));
+    assert!(few["reason"].as_str().unwrap().contains("too few jobs"));
+    assert_eq!(answer(&many), json!(["better", "adopt"]));
+}
+
+#[test]
 fn pushing_back_the_jobs_that_already_wait_is_no_gain() {
     let folder = Folder::empty();
     // All jobs take ten minutes, so no order can change the mean delay of all of them together.

@@ -147,7 +147,7 @@ pub fn sweep(
 }
 
 /// The load summed over time, in token-minutes or job-minutes, and its peaks.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Totals {
     pub idle_while_queued: f64,
     pub idle_while_passed_over: f64,

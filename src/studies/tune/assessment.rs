@@ -129,6 +129,9 @@ fn shortfalls_of(judgement: &Judgement) -> Vec<String> {
     let has_no_gain = judgement.main_changes(Direction::Better).next().is_none();
     let others = [
         has_no_gain.then(|| "no main metric is clearly better".into()),
+        judgement
+            .rests_on_few_jobs
+            .then(|| "its gain comes from too few jobs".into()),
         (judgement.more_rejected > 0).then(|| "it rejects more jobs".into()),
         judgement
             .withheld

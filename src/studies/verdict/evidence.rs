@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::advice::Objection;
 use super::blocks::{Block, Cut};
 use super::metrics::Sample;
+use super::subsets;
 use crate::core::replay::Schedule;
 use crate::core::replay::metrics::Metrics;
 use crate::core::workload::{Request, Workload};
@@ -29,6 +30,9 @@ pub struct Evidence {
     /// sampled window. It is empty for the recorded schedule.
     pub samples: Vec<Sample>,
     pub(super) blocks: Vec<Block>,
+    /// With repeats, a sample for each subset of the jobs of the unchanged trace.
+    #[serde(default)]
+    pub(super) subsets: Vec<Sample>,
     /// The metrics when the jobs that were already waiting at the start of the window are included.
     pub(super) with_earlier_jobs: Option<Sample>,
     /// How many of the jobs from before the window never start.
@@ -53,6 +57,10 @@ impl Evidence {
             samples: vec![Sample::of(metrics, workload.catalog.capacity)],
             blocks: match method {
                 Method::Blocks(cut) => cut.measure(workload, schedule),
+                _ => Vec::new(),
+            },
+            subsets: match method {
+                Method::Repeats => subsets::measure(workload, schedule),
                 _ => Vec::new(),
             },
             with_earlier_jobs: with_earlier_jobs(workload, schedule),

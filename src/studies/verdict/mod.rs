@@ -3,7 +3,8 @@
 //!
 //! `metrics` lists what is compared, `evidence` holds the measurements, and `change` tests the
 //! difference in one metric. The intervals for that test come from `repeats`, `blocks` or
-//! `windows`. `groups` finds the jobs that pay or gain, and `advice` turns the verdict into advice.
+//! `windows`, and `subsets` checks that a gain does not come from a few jobs. `groups` finds the
+//! jobs that pay or gain, and `advice` turns the verdict into advice.
 
 mod advice;
 mod blocks;
@@ -12,6 +13,7 @@ mod evidence;
 mod groups;
 pub mod metrics;
 mod repeats;
+mod subsets;
 #[cfg(test)]
 mod tests;
 mod windows;
@@ -141,6 +143,9 @@ pub struct Judgement {
     /// began.
     #[serde(skip)]
     pub unearned: Vec<usize>,
+    /// Whether the verdict is `Inconclusive` only because every gain comes from too few jobs.
+    #[serde(skip)]
+    pub rests_on_few_jobs: bool,
     /// How many more jobs never start than under the baseline, including jobs from before the
     /// window.
     #[serde(skip)]
@@ -201,6 +206,7 @@ impl Judgement {
                 .map(|metric| Change::of_metric(baseline, policy, metric))
                 .collect(),
             unearned: Vec::new(),
+            rests_on_few_jobs: false,
             more_rejected: rejected(policy).saturating_sub(rejected(baseline)),
             who_pays: most_affected(baseline, policy, Direction::Worse),
             who_gains: most_affected(baseline, policy, Direction::Better),
@@ -235,8 +241,15 @@ impl Judgement {
         }
         let loses = judgement.main_changes(Direction::Worse).next().is_some()
             || judgement.more_rejected > 0;
+        let is_from_few_jobs =
+            |(metric, _)| subsets::rests_on_few_jobs(&baseline.subsets, &policy.subsets, metric);
+        judgement.rests_on_few_jobs = gains
+            && !loses
+            && judgement
+                .main_changes(Direction::Better)
+                .all(is_from_few_jobs);
         judgement.conclude(
-            Verdict::of(gains, loses),
+            Verdict::of(gains && !judgement.rests_on_few_jobs, loses),
             policy
                 .objection
                 .clone()

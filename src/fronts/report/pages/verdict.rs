@@ -342,6 +342,9 @@ fn gains_and_losses(policy: &str, judgement: &Judgement, is_same: bool, words: W
         Verdict::Inconclusive if is_same => {
             format!("{policy} gives exactly the same schedule.")
         }
+        Verdict::Inconclusive if judgement.rests_on_few_jobs => format!(
+            "{policy} lowers {gains}, but too few jobs gain to expect the same on later jobs."
+        ),
         Verdict::Inconclusive if !gains.is_empty() => format!("{policy} lowers {gains}."),
         Verdict::Inconclusive if !judgement.basis.is_enough() => {
             format!(
@@ -385,6 +388,9 @@ pub fn next_step(runs: &[Run]) -> Option<String> {
     Some(match judgement.verdict {
         Verdict::Better if judgement.withheld.is_some() => return None,
         Verdict::Better => "check the gain on other jobs too, with --from and --until.".into(),
+        Verdict::Inconclusive if judgement.rests_on_few_jobs => {
+            "compare the policies on more jobs.".into()
+        }
         Verdict::Inconclusive if judgement.basis.is_enough() => {
             "try a policy that differs more, or a longer part of the trace.".into()
         }
