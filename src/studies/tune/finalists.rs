@@ -242,7 +242,7 @@ pub fn standings(
 /// The positions of the finalists that may win. A search fits the training jobs, so its result
 /// looks better on them than it is. A tuned site factor is therefore excluded unless its mean delay
 /// is clearly below that of the untrained rule under the same guard. That only applies if the rule
-/// beats the baseline under some guard, since it is otherwise no alternative.
+/// beats the baseline under some guard, since otherwise the rule is not worth choosing.
 pub fn contenders(finalists: &[Finalist], standings: &[Standing]) -> Vec<usize> {
     let is_rule = |at: usize| finalists[at].name.starts_with(LEAST_AREA);
     let guard = |at: usize| finalists[at].model.steering.guard;

@@ -4,18 +4,18 @@
 //! are therefore dealt into subsets, and the gain has to show across those subsets. In survey
 //! sampling, this is called the method of random groups.
 
+use super::change::FEWEST_PAIRS;
 use super::metrics::{METRICS, Pooling, Sample};
-use super::windows;
+use super::windows::Estimate;
 use crate::core::replay::Schedule;
 use crate::core::replay::metrics::Metrics;
 use crate::core::replay::timeline::Totals;
 use crate::core::workload::{Request, Workload};
 
-/// This is a prime, so that a trace that repeats a short pattern of jobs still gives every subset
-/// the same mix.
+/// This is a prime, so that a repeating pattern of fewer jobs gives every subset the same mix.
 const SUBSETS: usize = 11;
 
-/// Deals the measured jobs into the subsets in order of submission, and measures each subset.
+/// Deals the measured jobs out to the subsets in turn, and measures each subset.
 pub fn measure(workload: &Workload, schedule: &Schedule) -> Vec<Sample> {
     let measured = Vec::from_iter(workload.measured());
     let mut requests: Vec<Request> = workload.requests.to_vec();
@@ -36,12 +36,50 @@ pub fn measure(workload: &Workload, schedule: &Schedule) -> Vec<Sample> {
 }
 
 /// Whether the gain in this metric could be due to which jobs the window happens to hold. Only a
-/// mean or a percentile over the jobs can be tested in this way.
+/// mean or a percentile over the jobs can be tested in this way, and only evidence from repeats
+/// has subsets.
 pub fn rests_on_few_jobs(baseline: &[Sample], policy: &[Sample], metric: usize) -> bool {
     let is_over_jobs = matches!(
         METRICS[metric].pooling,
         Pooling::Mean(_) | Pooling::Percentile(_)
     );
-    is_over_jobs
-        && windows::change(baseline, policy, metric).is_some_and(|change| change.interval[1] >= 0.0)
+    if !is_over_jobs || baseline.is_empty() {
+        return false;
+    }
+    let differences = Vec::from_iter(
+        (baseline.iter().zip(policy))
+            .filter_map(|(before, after)| Some(after.value(metric)? - before.value(metric)?)),
+    );
+    let interval = Estimate::of(&differences).and_then(Estimate::interval);
+    differences.len() < FEWEST_PAIRS || interval.is_none_or(|[_, high]| high >= 0.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::studies::verdict::metrics::{LONGEST_DELAY, MEAN_DELAY};
+
+    /// Subsets in which every metric has the given value.
+    fn subsets(values: &[Option<f64>]) -> Vec<Sample> {
+        let subset = |&value| Sample {
+            values: vec![value; METRICS.len()],
+            ..Sample::default()
+        };
+        values.iter().map(subset).collect()
+    }
+
+    #[test]
+    fn a_gain_must_show_in_several_subsets() {
+        let fails = |after: &[Option<f64>], metric| {
+            rests_on_few_jobs(&subsets(&[Some(10.0); 5]), &subsets(after), metric)
+        };
+        let in_one = [1.0, 10.0, 10.0, 10.0, 10.0].map(Some);
+        assert!(!fails(&[6.0, 7.0, 5.0, 8.0, 6.0].map(Some), MEAN_DELAY));
+        assert!(fails(&in_one, MEAN_DELAY));
+        assert!(
+            fails(&[Some(1.0), None, None, None, None], MEAN_DELAY),
+            "a metric that covers one job, such as the only job with an SLA"
+        );
+        assert!(!fails(&in_one, LONGEST_DELAY));
+    }
 }

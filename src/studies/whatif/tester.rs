@@ -30,8 +30,8 @@ impl Judged {
     }
 
     pub fn clearly_helps(&self) -> bool {
-        self.mean_delay()
-            .is_some_and(|change| change.direction == Some(Direction::Better))
+        let is_gain = |change: Change| change.direction == Some(Direction::Better);
+        self.mean_delay().is_some_and(is_gain) && !self.judgement.rests_on_few_jobs
     }
 
     /// Whether the trial was replayed only once, which gives no verdict.
