@@ -37,16 +37,16 @@ use crate::core::workload::time::Millis;
 /// age.
 const PLANNED: usize = 12;
 const OLDEST: usize = 6;
-/// The most bundles in a plan while a job is past its deadline. With fewer, younger jobs take the
-/// tokens that the next oldest need. With more, tokens stay idle while the cluster is behind.
-const PLANNED_WHEN_LATE: usize = 7;
+/// The most bundles in a plan while a job is past its deadline. More reservations would leave more
+/// tokens idle, just when the cluster must catch up.
+const PLANNED_WHEN_LATE: usize = 4;
 /// The weight of a job's wait is 1 plus two terms. `SHORT_WEIGHT` is added for the shortest jobs,
 /// and `AREA_WEIGHT` for a job of the mean area. A job's area is its tokens times its run time.
 const SHORT_WEIGHT: f64 = 2.0;
 const AREA_WEIGHT: f64 = 2.0;
 /// The exponent of the area term. It is below 1, so that a huge job does not outweigh all the small
 /// jobs that it would delay.
-const AREA_POWER: f64 = 0.8;
+const AREA_POWER: f64 = 0.6;
 /// An important job's weight is multiplied by this.
 const IMPORTANCE: f64 = 20.0;
 /// The weight of lateness.
@@ -62,8 +62,8 @@ const WIDTH_DISCOUNT: f64 = 0.3;
 const GRACE: f64 = 0.1;
 /// A job is near its deadline when less than this share of the deadline is left.
 const NEAR: f64 = 0.7;
-/// While a job is past its deadline, only jobs below this share of the mean area fill gaps out of
-/// turn. During a long overload, all the area that overtakes is added to the worst wait.
+/// While a job is past its deadline, only jobs below this share of the mean area may overtake it.
+/// During a long overload, all the area that overtakes is added to the worst wait.
 const LIGHT: f64 = 0.2;
 /// The share of the tokens that the cluster is assumed to use while it works off a queue.
 const PACKING: f64 = 0.85;
@@ -204,8 +204,9 @@ impl Planner {
 
     /// Returns an item for every bundle, with the bundles to plan at the front. Normally those are
     /// the bundles nearest to their deadlines, followed by those with the lowest `density`. With
-    /// `by_deadlines`, all items are in order of their deadlines. Every bundle also gets a default
-    /// score that ranks behind all planned bundles.
+    /// `by_deadlines`, they are the nearest bundle, then the light bundles with the lowest
+    /// `density`, and then the next nearest. Every bundle also gets a default score that ranks
+    /// behind all planned bundles.
     fn choose(&mut self, deadline: f64, by_deadlines: bool, state: &State) -> Vec<Item> {
         let mut items: Vec<Item> = self
             .waiting
@@ -219,7 +220,25 @@ impl Planner {
         }
         bring_forward(&mut items, usize::MAX, |item| item.due);
         leave_time_for_later(&mut items, state.cluster.capacity());
-        if !by_deadlines {
+        if by_deadlines {
+            let light = items[1..]
+                .iter()
+                .filter(|item| self.is_light(item))
+                .count()
+                .min(PLANNED_WHEN_LATE - 1);
+            bring_forward(&mut items[1..], light, |item| {
+                if self.is_light(item) {
+                    item.density()
+                } else {
+                    f64::MAX
+                }
+            });
+            bring_forward(
+                &mut items[1 + light..],
+                PLANNED_WHEN_LATE - 1 - light,
+                |item| item.due,
+            );
+        } else {
             let old = items
                 .iter()
                 .take(OLDEST)
