@@ -87,7 +87,7 @@ fn a_gain_is_not_adopted_until_enough_jobs_show_it() {
         assert_eq!(run["changes"]["mean_delay"]["direction"], "better");
     }
     assert_eq!(answer(&few), json!(["inconclusive", "keep"]));
-    assert!(few["reason"].as_str().unwrap().contains("too uneven"));
+    assert!(few["reason"].as_str().unwrap().contains("too few jobs"));
     assert_eq!(answer(&many), json!(["better", "adopt"]));
 }
 

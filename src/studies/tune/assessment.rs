@@ -131,7 +131,7 @@ fn shortfalls_of(judgement: &Judgement) -> Vec<String> {
         has_no_gain.then(|| "no main metric is clearly better".into()),
         judgement
             .rests_on_few_jobs
-            .then(|| "its gain is too uneven across the jobs".into()),
+            .then(|| "its gain comes from too few jobs".into()),
         (judgement.more_rejected > 0).then(|| "it rejects more jobs".into()),
         judgement
             .withheld

@@ -250,7 +250,8 @@ pub fn contenders(finalists: &[Finalist], standings: &[Standing]) -> Vec<usize> 
     let may_win = |&at: &usize| {
         let rule = (0..finalists.len()).find(|&other| is_rule(other) && guard(other) == guard(at));
         let is_tuned_factor = finalists[at].model.steering.site.is_some() && !is_rule(at);
-        !(is_tuned_factor && rule_gains)
+        let must_beat_rule = is_tuned_factor && rule_gains;
+        !must_beat_rule
             || rule.is_none_or(|rule| {
                 standings[at].mean_delay < standings[rule].mean_delay * (1.0 - AS_GOOD)
             })

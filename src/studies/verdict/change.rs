@@ -26,6 +26,17 @@ pub enum Direction {
     Worse,
 }
 
+impl Direction {
+    /// The direction of a change that adds `difference` to the value of this metric.
+    pub(super) fn of(metric: usize, difference: f64) -> Self {
+        if (difference < 0.0) == (METRICS[metric].unit != Unit::Share) {
+            Self::Better
+        } else {
+            Self::Worse
+        }
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 pub struct Change {
     /// The baseline's value on the unchanged trace, or its mean over sampled windows.
@@ -181,17 +192,11 @@ impl Change {
         }
         let (low, high) = interval.unwrap_or((share(exact), share(exact)));
         let is_clear = pairs.len() >= FEWEST_PAIRS && (low > 0.0 || high < 0.0) && is_sizeable;
-        let is_better = (after < before) == (METRICS[metric].unit != Unit::Share);
-        let direction = if is_better {
-            Direction::Better
-        } else {
-            Direction::Worse
-        };
         Some(Self {
             baseline: before,
             value: after,
             interval: [low, high],
-            direction: is_clear.then_some(direction),
+            direction: is_clear.then_some(Direction::of(metric, after - before)),
             is_sizeable,
         })
     }

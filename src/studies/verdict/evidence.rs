@@ -31,7 +31,6 @@ pub struct Evidence {
     pub samples: Vec<Sample>,
     pub(super) blocks: Vec<Block>,
     /// With repeats, a sample for each subset of the jobs of the unchanged trace.
-    #[serde(default)]
     pub(super) subsets: Vec<Sample>,
     /// The metrics when the jobs that were already waiting at the start of the window are included.
     pub(super) with_earlier_jobs: Option<Sample>,
@@ -40,7 +39,6 @@ pub struct Evidence {
     /// A reason not to adopt the policy, however well it does.
     pub objection: Option<Objection>,
     /// Whether the cluster has more or less hardware than the baseline's.
-    #[serde(default)]
     pub has_other_hardware: bool,
 }
 

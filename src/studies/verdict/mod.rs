@@ -143,7 +143,8 @@ pub struct Judgement {
     /// began.
     #[serde(skip)]
     pub unearned: Vec<usize>,
-    /// Whether the verdict is `Inconclusive` only because every gain comes from too few jobs.
+    /// Whether there are gains, and every one of them comes from too few jobs. Unless there is
+    /// also a loss, the verdict is then `Inconclusive`.
     #[serde(skip)]
     pub rests_on_few_jobs: bool,
     /// How many more jobs never start than under the baseline, including jobs from before the
@@ -244,12 +245,11 @@ impl Judgement {
         let is_from_few_jobs =
             |(metric, _)| subsets::rests_on_few_jobs(&baseline.subsets, &policy.subsets, metric);
         judgement.rests_on_few_jobs = gains
-            && !loses
             && judgement
                 .main_changes(Direction::Better)
                 .all(is_from_few_jobs);
         judgement.conclude(
-            Verdict::of(gains && !judgement.rests_on_few_jobs, loses),
+            Verdict::of(gains && (loses || !judgement.rests_on_few_jobs), loses),
             policy
                 .objection
                 .clone()

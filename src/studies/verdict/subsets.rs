@@ -4,9 +4,9 @@
 //! are therefore dealt into subsets, and the gain has to show across those subsets. In survey
 //! sampling, this is called the method of random groups.
 
-use super::change::FEWEST_PAIRS;
+use super::change::Direction;
 use super::metrics::{METRICS, Pooling, Sample};
-use super::windows::Estimate;
+use super::windows::paired_difference;
 use crate::core::replay::Schedule;
 use crate::core::replay::metrics::Metrics;
 use crate::core::replay::timeline::Totals;
@@ -46,12 +46,9 @@ pub fn rests_on_few_jobs(baseline: &[Sample], policy: &[Sample], metric: usize) 
     if !is_over_jobs || baseline.is_empty() {
         return false;
     }
-    let differences = Vec::from_iter(
-        (baseline.iter().zip(policy))
-            .filter_map(|(before, after)| Some(after.value(metric)? - before.value(metric)?)),
-    );
-    let interval = Estimate::of(&differences).and_then(Estimate::interval);
-    differences.len() < FEWEST_PAIRS || interval.is_none_or(|[_, high]| high >= 0.0)
+    let direction =
+        paired_difference(baseline, policy, metric).and_then(|(_, direction)| direction);
+    direction != Some(Direction::Better)
 }
 
 #[cfg(test)]

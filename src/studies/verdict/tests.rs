@@ -72,6 +72,25 @@ fn the_longest_delay_must_fall_far_to_count_and_a_large_rise_spoils_a_gain() {
 }
 
 #[test]
+fn a_gain_from_few_jobs_is_marked_whether_or_not_there_is_also_a_loss() {
+    let with_subsets = |metrics: &[(usize, [f64; 8])], means: [f64; 8]| Evidence {
+        subsets: evidence(&[(MEAN_DELAY, means)]).samples,
+        ..evidence(metrics)
+    };
+    let baseline = with_subsets(&[], [100.0; 8]);
+    let outcome = |metrics: &[(usize, [f64; 8])], means| {
+        let judgement = Judgement::of(&baseline, &with_subsets(metrics, means), false);
+        (judgement.verdict, judgement.rests_on_few_jobs)
+    };
+    let (gain, loss) = ((MEAN_DELAY, [90.0; 8]), (MEDIAN, [132.0; 8]));
+    let mut in_one = [100.0; 8];
+    in_one[0] = 20.0;
+    assert_eq!(outcome(&[gain], [90.0; 8]), (Verdict::Better, false));
+    assert_eq!(outcome(&[gain], in_one), (Verdict::Inconclusive, true));
+    assert_eq!(outcome(&[gain, loss], in_one), (Verdict::Mixed, true));
+}
+
+#[test]
 fn a_policy_that_rejects_jobs_is_never_better() {
     let mut policy = evidence(&[(MEAN_DELAY, [70.0; 8])]);
     policy.samples[0].rejected = 1;

@@ -2,7 +2,7 @@
 //! the windows, and tests a difference with Student's paired t interval.
 
 use super::change::{Change, Direction, FEWEST_PAIRS, LEAST_SHARE};
-use super::metrics::{METRICS, Sample, Unit};
+use super::metrics::Sample;
 use crate::core::stats::mean;
 
 /// A mean over windows.
@@ -46,18 +46,39 @@ impl Estimate {
     }
 }
 
+/// The baseline's and the policy's value of a metric, in each pair of samples that both have one.
+fn pairs(baseline: &[Sample], policy: &[Sample], metric: usize) -> Vec<(f64, f64)> {
+    let samples = baseline.iter().zip(policy);
+    samples
+        .filter_map(|(before, after)| before.value(metric).zip(after.value(metric)))
+        .collect()
+}
+
+/// The mean by which the policy's value of a metric exceeds the baseline's, and the direction of
+/// that difference if it is unlikely to be chance.
+pub(super) fn paired_difference(
+    baseline: &[Sample],
+    policy: &[Sample],
+    metric: usize,
+) -> Option<(Estimate, Option<Direction>)> {
+    let pairs = pairs(baseline, policy, metric).into_iter();
+    let differences = Vec::from_iter(pairs.map(|(before, after)| after - before));
+    let difference = Estimate::of(&differences)?;
+    let is_significant = differences.len() >= FEWEST_PAIRS
+        && difference
+            .margin
+            .is_some_and(|margin| difference.mean.abs() > margin);
+    let direction = Direction::of(metric, difference.mean);
+    Some((difference, is_significant.then_some(direction)))
+}
+
 /// The change in one metric. Its interval is that of the mean difference per window, as a share of
 /// the baseline's mean.
 pub(super) fn change(baseline: &[Sample], policy: &[Sample], metric: usize) -> Option<Change> {
-    let pairs = baseline
-        .iter()
-        .zip(policy)
-        .filter_map(|(before, after)| before.value(metric).zip(after.value(metric)));
-    let before = mean(pairs.clone().map(|(before, _)| before))?;
-    let differences = Vec::from_iter(pairs.map(|(before, after)| after - before));
-    let difference = Estimate::of(&differences)?;
+    let before = mean(pairs(baseline, policy, metric).iter().map(|pair| pair.0))?;
+    let (difference, direction) = paired_difference(baseline, policy, metric)?;
     let share = |part: f64| if part == 0.0 { 0.0 } else { part / before };
-    let interval @ [low, high] = difference
+    let interval = difference
         .interval()
         .unwrap_or([difference.mean; 2])
         .map(share);
@@ -68,18 +89,11 @@ pub(super) fn change(baseline: &[Sample], policy: &[Sample], metric: usize) -> O
     )?;
     let is_sizeable =
         share(difference.mean).abs() >= LEAST_SHARE && difference.mean.abs() >= noticeable;
-    let is_clear = differences.len() >= FEWEST_PAIRS && (low > 0.0 || high < 0.0) && is_sizeable;
-    let is_better = (difference.mean < 0.0) == (METRICS[metric].unit != Unit::Share);
-    let direction = is_clear.then_some(if is_better {
-        Direction::Better
-    } else {
-        Direction::Worse
-    });
     Some(Change {
         baseline: before,
         value: before + difference.mean,
         interval,
-        direction,
+        direction: direction.filter(|_| is_sizeable),
         is_sizeable,
     })
 }

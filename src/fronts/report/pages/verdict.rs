@@ -343,8 +343,8 @@ fn gains_and_losses(policy: &str, judgement: &Judgement, is_same: bool, words: W
             format!("{policy} gives exactly the same schedule.")
         }
         Verdict::Inconclusive if judgement.rests_on_few_jobs => format!(
-            "{policy} lowers {gains}, but the gain is too uneven across these jobs to be expected \
-             on later ones."
+            "{policy} lowers {gains}, but the gain comes from too few jobs to be expected on \
+             later ones."
         ),
         Verdict::Inconclusive if !gains.is_empty() => format!("{policy} lowers {gains}."),
         Verdict::Inconclusive if !judgement.basis.is_enough() => {
