@@ -52,7 +52,7 @@ pub struct Policy {
     pub name: String,
     pub order: OrderKind,
     pub limits: Limits,
-    /// `None` selects the default rule for the trace.
+    /// `None` selects the default rule, which [`Rules::admission_of`] gives.
     pub admission: Option<Admission>,
     /// Whether jobs yield. `None` leaves that to the admission rule.
     pub yields: Option<bool>,
@@ -104,10 +104,8 @@ impl Policy {
         }
     }
 
-    /// The `plan` policy. It uses `strict` admission, because a plan does its backfilling itself.
     pub fn of_plan(name: &str, settings: PlanSettings) -> Self {
         Self {
-            admission: Some(Admission::Strict),
             yields: Some(true),
             ..Self::new(name, OrderKind::Plan(settings, None))
         }

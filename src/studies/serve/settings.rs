@@ -9,7 +9,7 @@ use crate::core::error::{Error, Result, quoted};
 use crate::core::features::Extra;
 use crate::core::limits;
 use crate::core::message::Message;
-use crate::core::policy::{Admission, Lack, Policy, Rules};
+use crate::core::policy::{Admission, Lack, OrderKind, Policy, Rules};
 use crate::core::workload::time::Span;
 use crate::core::workload::{Catalog, DEFAULT_SEED, ExtraColumn};
 use crate::edges::input::read_quotas;
@@ -78,6 +78,8 @@ impl ServeSettings {
                 .ok()
                 .and_then(|baseline| baseline.admission);
             rules = Rules::defaults(judged_under != Some(Admission::Easy));
+            // A plan was judged under its own default rule, and not under the baseline's.
+            judged_under = judged_under.filter(|_| !matches!(policy.order, OrderKind::Plan(..)));
         }
         policy.admission = policy.admission.or(judged_under);
         Rules {

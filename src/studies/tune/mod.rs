@@ -418,11 +418,13 @@ impl Tuner {
                 None => tuned,
             },
         );
-        let admission = self.replays.baseline().admission();
-        let unusual_admission = (admission != setup.rules.admission
-            && model.steering.site.is_none()
-            && model.steering.plan.is_none())
-        .then_some(admission);
+        let usual = Policy {
+            admission: None,
+            ..trained.clone()
+        };
+        let unusual_admission = trained.admission.filter(|&admission| {
+            admission != setup.rules.admission_of(&usual) && model.steering.site.is_none()
+        });
         Ok(Tuning {
             model,
             steps,

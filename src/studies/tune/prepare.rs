@@ -94,6 +94,7 @@ impl Tuner {
             ));
         }
         let estimates = estimates.or((target == Target::Onnx).then_some(Estimates::Declared));
+        let mut reader = PolicyReader::new(&trace, folder)?;
         let mut fixed = Fixed {
             rule: rule_file.as_ref().map(read_rule).transpose()?,
             guard: guard.map(GuardSetting::guard),
@@ -103,8 +104,8 @@ impl Tuner {
             has_conf,
             site_refresh,
             is_for_forest: search.learner == Some(Form::Forest),
+            real_policy: reader.side.real_policy().map(Arc::new),
         };
-        let mut reader = PolicyReader::new(&trace, folder)?;
         reader.models.extend(known.iter().cloned());
         let mut conf = None;
         if search.learner == Some(Form::Weights) {

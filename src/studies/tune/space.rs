@@ -42,6 +42,8 @@ pub struct Fixed {
     pub site_refresh: Option<Span>,
     /// Whether a monotone forest of the standard features must be able to follow the score.
     pub is_for_forest: bool,
+    /// The real cluster's policy, if the user's files describe it.
+    pub real_policy: Option<Arc<Policy>>,
 }
 
 /// The weights from which the search starts. The weights of waiting and the guard's wait are in
@@ -92,6 +94,8 @@ impl Start {
 pub struct Space {
     fixed: Fixed,
     admission: Admission,
+    /// Whether the cluster has an admission rule of its own, which then also applies to `plan`.
+    has_own_rule: bool,
     /// The site and the range of the site factor, if the model will supply a site factor.
     site: Option<(Arc<SlurmSite>, u32)>,
     /// The baseline's longest delay, which is the unit of waiting.
@@ -151,6 +155,7 @@ impl Space {
         let has_x = jobs.iter().any(|job| job.x != Level::MISSING);
         let chooses_victims = fixed.target == Target::Ares;
         Ok(Self {
+            has_own_rule: training.catalog.site.is_some() || fixed.real_policy.is_some(),
             fixed,
             admission,
             longest_delay: longest_delay.max(MINUTE),
@@ -205,7 +210,11 @@ impl Space {
 
     pub fn policy(&self, model: Arc<Model>) -> Policy {
         let mut policy = Policy::of_model("tuned", model.clone());
-        policy.admission.get_or_insert(self.admission);
+        policy.admission = Some(self.admission);
+        if let OrderKind::Plan(_, baseline) = &mut policy.order {
+            baseline.clone_from(&self.fixed.real_policy);
+            policy.admission = policy.admission.filter(|_| self.has_own_rule);
+        }
         match &self.site {
             None => policy,
             Some((site, range)) => {

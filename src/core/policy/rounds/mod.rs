@@ -6,7 +6,6 @@
 mod advisory;
 
 pub use self::advisory::{AdvisoryRounds, SavedRounds};
-use super::Policy;
 use super::admission::{Admission, Buffers, Head, Round, RoundLog};
 use super::durations::Durations;
 use super::expected_ends::ExpectedEnds;
@@ -15,6 +14,7 @@ use super::peak_backlog::PeakBacklog;
 use super::queue::{Queue, RankingContext, Walk};
 use super::ranker::{Event, OwnedRanker, Ranker};
 use super::victims::Victims;
+use super::{OrderKind, Policy};
 use crate::core::engine::{Alarm, Decision, Handle, Scheduler, Sink, State, Successor};
 use crate::core::error::Result;
 use crate::core::model::Guard;
@@ -48,8 +48,17 @@ impl Rules {
         }
     }
 
+    /// A plan does its own backfilling, so on a pool its default rule is `strict`. On a site it
+    /// sees neither nodes nor limits, so the site's passes must start the jobs that it overlooks.
     pub fn admission_of(self, policy: &Policy) -> Admission {
-        policy.admission.unwrap_or(self.admission)
+        let is_plan_on_pool =
+            matches!(policy.order, OrderKind::Plan(..)) && self.admission != Admission::Slurm;
+        let default = if is_plan_on_pool {
+            Admission::Strict
+        } else {
+            self.admission
+        };
+        policy.admission.unwrap_or(default)
     }
 
     /// The time between the moments at which the policy starts jobs, or 0 if it does so at every
