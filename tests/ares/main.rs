@@ -20,6 +20,7 @@ mod main_job;
 mod manual;
 mod onnx;
 mod outputs;
+mod planning;
 #[cfg(unix)]
 mod privacy;
 mod real_data;

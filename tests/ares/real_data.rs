@@ -290,6 +290,22 @@ fn tuning_keeps_its_gains_on_the_unseen_part() {
 
 #[test]
 #[cfg_attr(not(real_data), ignore = "set ARES_REAL_DATA")]
+fn plan_gains_on_clusters_that_are_read_from_their_logs() {
+    // Mira grows and stops, and the other cluster has six pools.
+    for log in ["csv/alcf-mira.csv.gz", "slurm/um-slurmctld-jobs.psv.gz"] {
+        let json = folder().json(&format!(
+            "replay real/data/{log} -p fcfs+easy -p plan --repeats 0"
+        ));
+        let [mean, longest] = ["mean", "max"].map(|key| {
+            let delay = |run| number(&json, &format!("/runs/{run}/delay_min/{key}"));
+            delay(1) / delay(0)
+        });
+        assert!(mean < 1.0 && longest <= 1.1, "{log}: {mean}, {longest}");
+    }
+}
+
+#[test]
+#[cfg_attr(not(real_data), ignore = "set ARES_REAL_DATA")]
 fn forests_from_day_1_win_on_day_2_with_no_longer_worst_case() {
     let folder = folder();
     folder.run(&format!(

@@ -1,4 +1,4 @@
-//! Tests the kinds of model that `ares tune` can return, and the order `plan`.
+//! Tests the kinds of model that `ares tune` can return.
 
 use crate::support::{Folder, number, numbers};
 
@@ -100,21 +100,6 @@ fn settings_that_do_not_go_together_are_named() {
         let said = folder.fails(2, &format!("tune {DAY_1} -o t.ares {options}"));
         assert!(said.contains(expected), "{said}");
     }
-}
-
-#[test]
-fn plan_lowers_the_mean_delay_and_its_deadline_bounds_the_longest() {
-    let folder = Folder::with_samples();
-    let json = folder.json(
-        "replay data/trace.csv --quotas data/quotas.csv --round 0 --check --repeats 0 -p \
-         fcfs+easy -p plan -p plan:deadline=100",
-    );
-    let [mean, longest] = ["mean", "max"]
-        .map(|key| [0, 1, 2].map(|run| number(&json, &format!("/runs/{run}/delay_min/{key}"))));
-    assert!(
-        mean[1] < 0.8 * mean[0] && longest[1] < longest[2],
-        "{mean:?} {longest:?}"
-    );
 }
 
 #[test]

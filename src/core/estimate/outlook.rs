@@ -23,6 +23,12 @@ impl Outlook {
         &self.0[self.0.partition_point(|&time| time <= run as f64)..]
     }
 
+    /// A run time that the job is very unlikely to exceed. It lies as far above the highest quantile
+    /// as the lowest quantile lies below it, so it is exact if the run time is known.
+    pub fn cautious(&self) -> f64 {
+        2.0 * self.0[QUANTILES - 1] - self.0[0]
+    }
+
     /// The expected value of a function of the run time.
     pub fn mean_of(&self, of: impl Fn(f64) -> f64) -> f64 {
         self.0.iter().map(|&time| of(time)).sum::<f64>() / QUANTILES as f64

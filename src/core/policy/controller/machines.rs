@@ -105,6 +105,15 @@ impl Machines {
         }
     }
 
+    /// The number of tokens that no job holds but that are out of service.
+    pub fn out_of_service(&self) -> u32 {
+        let of_node = |(node, free): (usize, &Amounts)| match self.up[node] {
+            true => free.cpus.min(self.missing[node]),
+            false => free.cpus,
+        };
+        self.free.iter().enumerate().map(of_node).sum()
+    }
+
     pub fn next_change(&self, calendar: &Calendar) -> Option<Millis> {
         calendar
             .changes

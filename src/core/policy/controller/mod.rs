@@ -386,6 +386,10 @@ impl Core {
                 .eligible(cluster.now)
                 .map(|entry| state.job(entry.handle))
         };
+        if self.is_order_volatile && !self.calendar.outages.is_empty() {
+            let tokens = self.machines.out_of_service();
+            ranking_context.ranker.follow_outages(tokens);
+        }
         ranking_context.ranker.begin_round(&mut jobs(), state);
         if let Some((guard, peak)) = self.guard.as_mut().filter(|_| ranks_all) {
             let backlog = jobs().map(work_of).sum::<f64>() / f64::from(cluster.capacity());

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use slab::Slab;
 
+use super::running::safe_duration;
 use crate::core::engine::{Job, JobId, State};
 use crate::core::estimate::{Kind, Outlook, RunTimes, Traits};
 use crate::core::saved;
@@ -71,6 +72,14 @@ impl Bundle {
     /// Tokens times planned run time, summed over the bundle's jobs.
     pub fn work(&self) -> f64 {
         self.duration * f64::from(self.request.tokens) * self.jobs.len() as f64
+    }
+
+    pub fn safe_duration(&self) -> f64 {
+        safe_duration(
+            &self.request,
+            self.request.declared_estimate(),
+            &self.outlook,
+        ) as f64
     }
 
     pub fn start_now(&mut self, jobs: i64) {

@@ -26,13 +26,13 @@ pub struct Item {
     /// The tokens, the two durations and the weight are those of a single job.
     pub tokens: i64,
     pub duration: f64,
-    pub declared: f64,
+    pub safe_duration: f64,
     pub weight: f64,
     /// When the oldest job reaches its deadline.
     pub due: f64,
 }
 
-/// A time at which the oldest job is guaranteed its tokens. A job whose declared end is later may
+/// A time at which the oldest job is guaranteed its tokens. A job that could still run then may
 /// only take the `spare` tokens.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Reservation {
@@ -64,10 +64,14 @@ pub struct Layout {
 }
 
 impl Item {
+    pub fn area(&self) -> f64 {
+        self.duration * self.tokens as f64
+    }
+
     /// The item's area divided by its weight. By Smith's rule, ascending order of this value
     /// minimises the weighted wait if there are no deadlines and no gaps.
     pub fn density(&self) -> f64 {
-        self.duration * self.tokens as f64 / self.weight
+        self.area() / self.weight
     }
 }
 
@@ -108,7 +112,7 @@ impl Layout {
     /// layout. Returns their number.
     pub fn fill_in(&mut self, item: &Item) -> i64 {
         let during = self.steps.partition_point(|step| step.from < item.duration);
-        let outlasts = item.declared > self.reservation.at;
+        let outlasts = item.safe_duration > self.reservation.at;
         let room = self.steps[..during]
             .iter()
             .map(|step| step.free)
@@ -148,7 +152,7 @@ impl Layout {
             return placed;
         }
         let item = &order[at];
-        let outlasts = at != holder && item.declared > self.reservation.at;
+        let outlasts = at != holder && item.safe_duration > self.reservation.at;
         let held = (outlasts && self.spare < item.tokens * item.jobs)
             .then(|| self.place(order, holder, holder));
         let placed = match held.filter(|held| held.starting_now == 0) {
@@ -258,7 +262,7 @@ mod tests {
             work: tokens as f64 * duration,
             tokens,
             duration,
-            declared: duration,
+            safe_duration: duration,
             weight: 1.0,
             due: 1e9,
         }
@@ -306,7 +310,7 @@ mod tests {
     fn a_job_that_is_predicted_to_be_short_but_declares_more_cannot_pass_a_reservation() {
         let (hopeful, wide) = (
             Item {
-                declared: 50.0,
+                safe_duration: 50.0,
                 ..item(0, 4, 2.0)
             },
             item(1, 10, 5.0),

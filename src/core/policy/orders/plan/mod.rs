@@ -52,7 +52,8 @@ const IMPORTANCE: f64 = 20.0;
 /// The weight of lateness.
 const LATENESS: f64 = 30.0;
 /// How strongly a backlog shortens the assumed duration of jobs that fill gaps. With a large
-/// backlog, idle tokens cost more than a disturbed plan.
+/// backlog, idle tokens cost more than a disturbed plan. While a job is past its deadline, this only
+/// applies to light jobs, since a heavy one that outlasts its gap would delay the oldest jobs.
 const HASTE: f64 = 5.0;
 /// The share by which the deadline is shortened for a job as wide as the cluster, since the cluster
 /// must first drain for such a job.
@@ -86,6 +87,8 @@ pub struct Planner {
     /// The order of the last plan, as pairs of a bundle's number and its `first_ever` job.
     order: Vec<(usize, JobId)>,
     next_renewal: usize,
+    /// The tokens that the cluster counts as free, but that no job can have.
+    out_of_service: u32,
     layout: Layout,
     random: ChaCha8Rng,
     /// A failure of the baseline simulation, kept until `score` can report it.
@@ -138,6 +141,7 @@ impl Planner {
             area: Mean::default(),
             order: Vec::new(),
             next_renewal: 0,
+            out_of_service: 0,
             layout: Layout::default(),
             random: ChaCha8Rng::seed_from_u64(settings.seed),
             fault: None,
@@ -149,8 +153,22 @@ impl Planner {
         self
     }
 
+    /// The tokens that are in service.
+    fn capacity(&self, state: &State) -> u32 {
+        state
+            .cluster
+            .capacity()
+            .saturating_sub(self.out_of_service)
+            .max(1)
+    }
+
+    fn free(&self, state: &State) -> u32 {
+        state.cluster.free().saturating_sub(self.out_of_service)
+    }
+
     fn item(&self, number: usize, bundle: &Bundle, deadline: f64, state: &State) -> Item {
-        let (capacity, tokens) = (state.cluster.capacity(), bundle.request.tokens);
+        let capacity = self.capacity(state);
+        let tokens = bundle.request.tokens.min(capacity);
         let areas = if self.area.value > 0.0 {
             bundle.duration * f64::from(tokens) / self.area.value
         } else {
@@ -172,7 +190,7 @@ impl Planner {
             work: bundle.work(),
             tokens: tokens.max(1).into(),
             duration: bundle.duration,
-            declared: bundle.request.declared_estimate() as f64,
+            safe_duration: bundle.safe_duration(),
             weight: importance
                 * (1.0 + SHORT_WEIGHT * bundle.shortness + AREA_WEIGHT * areas.powf(AREA_POWER)),
             due: deadline * (1.0 - WIDTH_DISCOUNT * f64::from(tokens) / f64::from(capacity))
@@ -198,8 +216,9 @@ impl Planner {
         }
     }
 
-    fn is_light(&self, item: &Item) -> bool {
-        item.duration * (item.tokens as f64) < LIGHT * self.area.value
+    /// A job is light if its area is below this.
+    fn light_area(&self) -> f64 {
+        LIGHT * self.area.value
     }
 
     /// Returns an item for every bundle, with the bundles to plan at the front. Normally those are
@@ -219,15 +238,16 @@ impl Planner {
             (bundle.last_to_start, bundle.score) = (None, item.density());
         }
         bring_forward(&mut items, usize::MAX, |item| item.due);
-        leave_time_for_later(&mut items, state.cluster.capacity());
+        leave_time_for_later(&mut items, self.capacity(state));
         if by_deadlines {
+            let is_light = |item: &Item| item.area() < self.light_area();
             let light = items[1..]
                 .iter()
-                .filter(|item| self.is_light(item))
+                .filter(|item| is_light(item))
                 .count()
                 .min(PLANNED_WHEN_LATE - 1);
             bring_forward(&mut items[1..], light, |item| {
-                if self.is_light(item) {
+                if is_light(item) {
                     item.density()
                 } else {
                     f64::MAX
@@ -278,7 +298,7 @@ impl Planner {
 
     /// Plans the current round, and stores the result in the bundles as starts and scores.
     fn plan(&mut self, state: &State) -> Result<()> {
-        let (now, free) = (state.now(), state.cluster.free());
+        let (now, free) = (state.now(), self.free(state));
         let long_wait = self
             .baseline_simulation
             .longest_wait(now)?
@@ -338,19 +358,21 @@ impl Planner {
             .sum();
         let mut free = i64::from(free) - taken;
         let mut small: Vec<&Item> = others.iter().filter(|item| item.tokens <= free).collect();
+        let light_area = self.light_area();
+        let waits_its_turn = |item: &Item| by_deadlines && item.area() >= light_area;
         small.sort_by_cached_key(|item| {
-            let waits_its_turn = by_deadlines && !self.is_light(item);
-            let key = if waits_its_turn {
+            let key = if waits_its_turn(item) {
                 item.due
             } else {
                 item.density()
             };
-            (waits_its_turn, sortable(key))
+            (waits_its_turn(item), sortable(key))
         });
-        let backlog = self.waiting.work() / f64::from(state.cluster.capacity());
+        let backlog = self.waiting.work() / f64::from(self.capacity(state));
         for item in small {
+            let haste = if waits_its_turn(item) { 0.0 } else { HASTE };
             let jobs = self.layout.fill_in(&Item {
-                duration: item.duration / (1.0 + HASTE * backlog / deadline),
+                duration: item.duration / (1.0 + haste * backlog / deadline),
                 ..*item
             });
             self.waiting.all[item.bundle].start_now(jobs);
@@ -379,7 +401,7 @@ impl Planner {
         let could_intrude = |(_, bundle): (usize, &Bundle)| {
             let tokens = i64::from(bundle.request.tokens);
             tokens <= free
-                && bundle.request.declared_estimate() as f64 > reservation.at
+                && bundle.safe_duration() > reservation.at
                 && tokens * bundle.jobs.len() as i64 > spare
         };
         let is_at_risk = free > spare && self.waiting.all.iter().any(could_intrude);
@@ -452,13 +474,17 @@ impl Ranker for Planner {
             .map(|number| Lane::new(number as u64, 0.0))
     }
 
+    fn follow_outages(&mut self, tokens: u32) {
+        self.out_of_service = tokens;
+    }
+
     /// Makes a plan, unless all jobs fit together or none can start, since there is then nothing to
     /// decide.
     fn begin_round(&mut self, _: &mut dyn Iterator<Item = &Job>, state: &State) {
         self.waiting.free_numbers();
-        let free = state.cluster.free();
+        let (free, capacity) = (self.free(state), self.capacity(state));
         let may_start = |(_, bundle): (usize, &Bundle)| {
-            bundle.request.tokens <= free || bundle.request.may_yield_others
+            bundle.request.tokens.min(capacity) <= free || bundle.request.may_yield_others
         };
         if self.waiting.tokens > u64::from(free) && self.waiting.all.iter().any(may_start) {
             self.fault = self.plan(state).err().map(|fault| fault.to_string());
@@ -549,7 +575,7 @@ mod tests {
             work: 300.0 * PACKING,
             tokens: 5,
             duration: 30.0,
-            declared: 30.0,
+            safe_duration: 30.0,
             weight: 1.0,
             due,
         };

@@ -1,5 +1,5 @@
 //! The planner's view of the running jobs. It says when they will free their tokens, both by the
-//! predicted run times, for the layout, and by the declared ones, for the reservation.
+//! predicted run times, for the layout, and by the safe durations, for the reservation.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,17 @@ use super::layout::Step;
 use crate::core::engine::{Job, JobId};
 use crate::core::estimate::{Kind, Outlook};
 use crate::core::saved;
+use crate::core::workload::Request;
 use crate::core::workload::time::Millis;
+
+/// How long a reservation assumes that a job could run, where `declared` is the scheduler's value.
+/// If the job declared nothing, that value is a mere default, and the prediction says more.
+pub fn safe_duration(request: &Request, declared: Millis, outlook: &Outlook) -> Millis {
+    match request.stated_estimate() {
+        Some(_) => declared,
+        None => (outlook.cautious() as Millis).max(1),
+    }
+}
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 struct Stint {
@@ -20,7 +30,8 @@ struct Stint {
     /// When the job would have started if it had run without a break.
     since: Millis,
     limit: Millis,
-    declared_end: Millis,
+    #[serde(rename = "declared_end")]
+    safe_end: Millis,
 }
 
 /// A job's predicted end. Ends are stored apart from the stints, because every plan reads all of
@@ -41,8 +52,8 @@ pub struct Running {
     #[serde(with = "saved::slab")]
     ends: Slab<End>,
     keys: FxHashMap<JobId, usize>,
-    #[serde(with = "saved::pairs")]
-    declared_ends: BTreeMap<(Millis, JobId), u32>,
+    #[serde(with = "saved::pairs", rename = "declared_ends")]
+    safe_ends: BTreeMap<(Millis, JobId), u32>,
 }
 
 impl Running {
@@ -53,7 +64,7 @@ impl Running {
             outlook,
             since,
             limit: job.request.limit,
-            declared_end: since + job.declared,
+            safe_end: since + safe_duration(&job.request, job.declared, &outlook),
         };
         self.keys.insert(job.id, self.stints.insert(stint));
         self.ends.insert(End {
@@ -61,8 +72,8 @@ impl Running {
             review_at: now,
             tokens: job.tokens(),
         });
-        self.declared_ends
-            .insert((stint.declared_end, job.id), job.tokens());
+        self.safe_ends
+            .insert((stint.safe_end, job.id), job.tokens());
     }
 
     pub fn kinds(&self) -> impl Iterator<Item = Kind> {
@@ -74,7 +85,7 @@ impl Running {
         let key = self.keys.remove(&job)?;
         self.ends.remove(key);
         let stint = self.stints.remove(key);
-        self.declared_ends.remove(&(stint.declared_end, job));
+        self.safe_ends.remove(&(stint.safe_end, job));
         Some(stint.kind)
     }
 
@@ -109,10 +120,10 @@ impl Running {
     }
 
     /// The first time from `earliest` on at which `needed` tokens are free even if every job runs
-    /// for as long as it declared. The second value is the number of spare tokens at that time.
+    /// for its safe duration. The second value is the number of spare tokens at that time.
     pub fn safe_start(&self, needed: i64, free: u32, earliest: Millis) -> (Millis, i64) {
         let (mut at, mut free) = (earliest, i64::from(free));
-        for (&(end, _), &tokens) in &self.declared_ends {
+        for (&(end, _), &tokens) in &self.safe_ends {
             if free >= needed && end > at {
                 break;
             }
