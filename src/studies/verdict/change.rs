@@ -13,9 +13,11 @@ use crate::core::stats::{extent, mean};
 /// A change that is smaller than this share of the baseline's value never counts.
 pub const LEAST_SHARE: f64 = 0.05;
 /// The longest delay depends on a single job, so it says little about later jobs. A fall only
-/// counts if it is larger than this share. A larger rise counts as a loss beside any gain, even if
-/// the rise could be chance.
-pub(super) const LONGEST_MARGIN: f64 = 0.10;
+/// counts if it is larger than this share.
+const LONGEST_MARGIN: f64 = 0.10;
+/// If the mean or the longest delay rises by more than this share, that counts as a loss beside any
+/// gain, even if the rise could be chance.
+const LARGE_RISE: f64 = 0.10;
 /// With fewer pairs of replays than this, all of them would agree by chance too often.
 pub const FEWEST_PAIRS: usize = 4;
 
@@ -199,6 +201,17 @@ impl Change {
             direction: is_clear.then_some(Direction::of(metric, after - before)),
             is_sizeable,
         })
+    }
+
+    /// Whether the value has risen by more than `LARGE_RISE`, and by enough to notice. `baseline`
+    /// and `metric` are those from which the change was computed.
+    pub(super) fn is_large_rise(&self, baseline: &Evidence, metric: usize) -> bool {
+        let noticeable = baseline
+            .samples
+            .first()
+            .and_then(|first| first.noticeable.get(metric));
+        self.share() > LARGE_RISE
+            && noticeable.is_some_and(|&least| self.value - self.baseline >= least)
     }
 
     /// Whether the interval includes zero.

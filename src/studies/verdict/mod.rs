@@ -233,12 +233,13 @@ impl Judgement {
         }
 
         let gains = judgement.main_changes(Direction::Better).next().is_some();
-        if let Some(longest) = &mut judgement.changes[LONGEST_DELAY]
-            && gains
-            && longest.is_sizeable
-            && longest.share() > change::LONGEST_MARGIN
-        {
-            longest.direction = Some(Direction::Worse);
+        for metric in [MEAN_DELAY, LONGEST_DELAY] {
+            if let Some(change) = &mut judgement.changes[metric]
+                && gains
+                && change.is_large_rise(baseline, metric)
+            {
+                change.direction = Some(Direction::Worse);
+            }
         }
         let loses = judgement.main_changes(Direction::Worse).next().is_some()
             || judgement.more_rejected > 0;

@@ -72,6 +72,19 @@ fn the_longest_delay_must_fall_far_to_count_and_a_large_rise_spoils_a_gain() {
 }
 
 #[test]
+fn a_large_rise_of_the_mean_or_the_longest_delay_spoils_a_gain_even_if_no_repeat_shows_it() {
+    for metric in [MEAN_DELAY, LONGEST_DELAY] {
+        let with_rise_to = |value| {
+            let mut values = [95.0; 8];
+            values[0] = value;
+            verdict(&[(MEDIAN, [70.0; 8]), (metric, values)])
+        };
+        assert_eq!(with_rise_to(115.0), Verdict::Mixed);
+        assert_eq!(with_rise_to(108.0), Verdict::Better);
+    }
+}
+
+#[test]
 fn a_gain_from_few_jobs_is_marked_whether_or_not_there_is_also_a_loss() {
     let with_subsets = |metrics: &[(usize, [f64; 8])], means: [f64; 8]| Evidence {
         subsets: evidence(&[(MEAN_DELAY, means)]).samples,
