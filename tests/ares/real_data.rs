@@ -294,8 +294,12 @@ fn plan_gains_on_clusters_that_are_read_from_their_logs() {
     // Mira grows and stops, and the other cluster has six pools.
     for log in ["csv/alcf-mira.csv.gz", "slurm/um-slurmctld-jobs.psv.gz"] {
         let json = folder().json(&format!(
-            "replay real/data/{log} -p fcfs+easy -p plan --repeats 0"
+            "replay real/data/{log} -p fcfs+easy -p plan -p fcfs --repeats 0"
         ));
+        assert_eq!(
+            json["runs"][2]["delay_min"], json["runs"][0]["delay_min"],
+            "the default admission rule of a log is easy"
+        );
         let [mean, longest] = ["mean", "max"].map(|key| {
             let delay = |run| number(&json, &format!("/runs/{run}/delay_min/{key}"));
             delay(1) / delay(0)

@@ -23,8 +23,8 @@ impl Outlook {
         &self.0[self.0.partition_point(|&time| time <= run as f64)..]
     }
 
-    /// A run time that the job is very unlikely to exceed. It lies as far above the highest quantile
-    /// as the lowest quantile lies below it, so it is exact if the run time is known.
+    /// A high estimate of the run time. It lies as far above the highest quantile as the lowest
+    /// quantile lies below it, so it is exact if the run time is known.
     pub fn cautious(&self) -> f64 {
         2.0 * self.0[QUANTILES - 1] - self.0[0]
     }

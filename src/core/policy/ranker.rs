@@ -132,9 +132,9 @@ pub trait Ranker {
         false
     }
 
-    /// On a site, called before `begin_round` with the number of tokens that no job holds but that
-    /// are out of service.
-    fn follow_outages(&mut self, _tokens: u32) {}
+    /// On a site, called before `begin_round` with a function that counts the tokens that no job
+    /// holds but that are out of service.
+    fn follow_outages(&mut self, _count: &dyn Fn() -> u32) {}
 
     /// Called before each round in which some job waits.
     fn begin_round(&mut self, _queue: &mut dyn Iterator<Item = &Job>, _state: &State) {}

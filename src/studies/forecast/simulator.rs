@@ -35,6 +35,7 @@ const RULES: Rules = Rules {
     yield_limit: 0,
     yield_cost: 0,
     admission: Admission::Slurm,
+    plan_admission: Admission::Slurm,
 };
 /// Even with true run times, the simulation is inaccurate for individual jobs. This is the standard
 /// deviation of the noise that is added to the logarithm of each wait to account for that.

@@ -81,6 +81,8 @@ pub struct Setup {
     pub trace: Trace,
     pub window: Window,
     pub rules: Rules,
+    /// The admission rule that a `slurm.conf` or a cluster file states.
+    stated_admission: Option<Admission>,
     pub read: ReadSummary,
     pub capacity_origin: CapacityOrigin,
     /// The corrections that the record made to the description of a site.
@@ -182,6 +184,7 @@ impl Setup {
                     .is_some_and(|first| trace.id(first).starts_with(SYNTHETIC_PREFIX)),
             window: trace.whole(),
             rules: Rules::defaults(trace.is_ares),
+            stated_admission: side.and_then(|side| side.site.admission),
             trace,
             read,
             capacity_origin,
@@ -257,13 +260,18 @@ impl Setup {
         if settings.yield_cost.is_some_and(|cost| cost.0 > DAY) {
             return Err(Error::setting("%s must be at most 1d", &["yield-cost"]));
         }
-        let defaults = Rules::defaults(self.trace.is_ares);
+        let mut defaults = Rules::defaults(self.trace.is_ares);
+        // A site that no file describes was read from its log, and keeps a log's default rule.
+        let of_site = self.trace.catalog.site.as_ref().map(|_| Admission::Easy);
+        if let Some(own) = self.stated_admission.or(of_site) {
+            (defaults.admission, defaults.plan_admission) = (own, own);
+        }
         let rules = match self.trace.catalog.site {
             Some(_) => Rules {
                 round: 0,
                 yield_limit: 0,
                 yield_cost: 0,
-                admission: Admission::Slurm,
+                ..defaults
             },
             None => Rules {
                 round: settings.round.map_or(defaults.round, |span| span.0),

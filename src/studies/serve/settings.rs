@@ -65,6 +65,7 @@ impl ServeSettings {
                 yield_cost: conditions.yield_cost.0,
                 admission: Admission::of_text(&conditions.default_admission)
                     .unwrap_or(rules.admission),
+                ..rules
             };
             judged_under = Admission::of_text(&conditions.admission);
         } else if let Some(baseline) = model

@@ -418,13 +418,11 @@ impl Tuner {
                 None => tuned,
             },
         );
-        let usual = Policy {
-            admission: None,
-            ..trained.clone()
-        };
-        let unusual_admission = trained.admission.filter(|&admission| {
-            admission != setup.rules.admission_of(&usual) && model.steering.site.is_none()
-        });
+        let admission = self.replays.baseline().admission();
+        let unusual_admission = (admission != setup.rules.admission
+            && model.steering.site.is_none()
+            && model.steering.plan.is_none())
+        .then_some(admission);
         Ok(Tuning {
             model,
             steps,

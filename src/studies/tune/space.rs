@@ -94,8 +94,6 @@ impl Start {
 pub struct Space {
     fixed: Fixed,
     admission: Admission,
-    /// Whether the cluster has an admission rule of its own, which then also applies to `plan`.
-    has_own_rule: bool,
     /// The site and the range of the site factor, if the model will supply a site factor.
     site: Option<(Arc<SlurmSite>, u32)>,
     /// The baseline's longest delay, which is the unit of waiting.
@@ -155,7 +153,6 @@ impl Space {
         let has_x = jobs.iter().any(|job| job.x != Level::MISSING);
         let chooses_victims = fixed.target == Target::Ares;
         Ok(Self {
-            has_own_rule: training.catalog.site.is_some() || fixed.real_policy.is_some(),
             fixed,
             admission,
             longest_delay: longest_delay.max(MINUTE),
@@ -210,10 +207,9 @@ impl Space {
 
     pub fn policy(&self, model: Arc<Model>) -> Policy {
         let mut policy = Policy::of_model("tuned", model.clone());
-        policy.admission = Some(self.admission);
-        if let OrderKind::Plan(_, baseline) = &mut policy.order {
-            baseline.clone_from(&self.fixed.real_policy);
-            policy.admission = policy.admission.filter(|_| self.has_own_rule);
+        match &mut policy.order {
+            OrderKind::Plan(_, baseline) => baseline.clone_from(&self.fixed.real_policy),
+            _ => policy.admission = Some(self.admission),
         }
         match &self.site {
             None => policy,

@@ -17,7 +17,7 @@ pub const LEAST_SHARE: f64 = 0.05;
 const LONGEST_MARGIN: f64 = 0.10;
 /// If the mean or the longest delay rises by more than this share, that counts as a loss beside any
 /// gain, even if the rise could be chance.
-const LARGE_RISE: f64 = 0.10;
+pub const LARGE_RISE: f64 = 0.10;
 /// With fewer pairs of replays than this, all of them would agree by chance too often.
 pub const FEWEST_PAIRS: usize = 4;
 
@@ -47,7 +47,8 @@ pub struct Change {
     pub value: f64,
     /// The range in which chance could put the change, as shares of the baseline's value.
     pub interval: [f64; 2],
-    /// `None` for a change that could be chance, or is too small to matter.
+    /// `None` for a change that could be chance, or is too small to matter. A `Judgement` makes an
+    /// exception for a [`LARGE_RISE`].
     pub direction: Option<Direction>,
     /// Whether the change is at least 5% and noticeable, both on the unchanged trace and on average
     /// over any repeats.

@@ -21,7 +21,7 @@ mod windows;
 use serde::{Serialize, Serializer};
 
 pub use self::advice::{Advice, Objection};
-pub use self::change::{Change, Direction, FEWEST_PAIRS, LEAST_SHARE};
+pub use self::change::{Change, Direction, FEWEST_PAIRS, LARGE_RISE, LEAST_SHARE};
 pub use self::evidence::{Evidence, Method};
 pub use self::groups::Affected;
 use self::groups::most_affected;
@@ -249,8 +249,12 @@ impl Judgement {
             && judgement
                 .main_changes(Direction::Better)
                 .all(is_from_few_jobs);
+        let verdict = match Verdict::of(gains, loses) {
+            Verdict::Better if judgement.rests_on_few_jobs => Verdict::Inconclusive,
+            verdict => verdict,
+        };
         judgement.conclude(
-            Verdict::of(gains && (loses || !judgement.rests_on_few_jobs), loses),
+            verdict,
             policy
                 .objection
                 .clone()
@@ -340,7 +344,7 @@ pub fn winners(
         } else {
             Direction::Worse
         };
-        change.is_some_and(|change| change.direction == Some(expected))
+        change.is_some_and(|change| change.direction == Some(expected) && !change.could_be_chance())
     };
     let beats_all =
         |&(winner, _): &(usize, f64)| others.iter().all(|&(other, _)| beats(winner, other));

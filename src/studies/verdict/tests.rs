@@ -85,6 +85,15 @@ fn a_large_rise_of_the_mean_or_the_longest_delay_spoils_a_gain_even_if_no_repeat
 }
 
 #[test]
+fn a_large_rise_that_could_be_chance_has_no_winner() {
+    let mut means = [95.0; 8];
+    means[0] = 130.0;
+    let policy = evidence(&[(MEDIAN, [70.0; 8]), (MEAN_DELAY, means)]);
+    let judgements = [None, Some(&judged(&policy))];
+    assert!(winners(&[&evidence(&[]), &policy], &judgements, MEAN_DELAY).is_empty());
+}
+
+#[test]
 fn a_gain_from_few_jobs_is_marked_whether_or_not_there_is_also_a_loss() {
     let with_subsets = |metrics: &[(usize, [f64; 8])], means: [f64; 8]| Evidence {
         subsets: evidence(&[(MEAN_DELAY, means)]).samples,

@@ -386,9 +386,9 @@ impl Core {
                 .eligible(cluster.now)
                 .map(|entry| state.job(entry.handle))
         };
-        if self.is_order_volatile && !self.calendar.outages.is_empty() {
-            let tokens = self.machines.out_of_service();
-            ranking_context.ranker.follow_outages(tokens);
+        if !self.calendar.outages.is_empty() {
+            let count = || self.machines.out_of_service();
+            ranking_context.ranker.follow_outages(&count);
         }
         ranking_context.ranker.begin_round(&mut jobs(), state);
         if let Some((guard, peak)) = self.guard.as_mut().filter(|_| ranks_all) {

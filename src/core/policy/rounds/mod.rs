@@ -31,6 +31,9 @@ pub struct Rules {
     pub yield_cost: Millis,
     /// The admission rule of the policies that do not name one.
     pub admission: Admission,
+    /// The same for `plan`. It does its own backfilling, and so needs only `strict`, unless the
+    /// cluster has a rule of its own.
+    pub plan_admission: Admission,
 }
 
 impl Rules {
@@ -45,20 +48,15 @@ impl Rules {
             yield_limit: 15,
             yield_cost: 0,
             admission,
+            plan_admission: Admission::Strict,
         }
     }
 
-    /// A plan does its own backfilling, so on a pool its default rule is `strict`. On a site it
-    /// sees neither nodes nor limits, so the site's passes must start the jobs that it overlooks.
     pub fn admission_of(self, policy: &Policy) -> Admission {
-        let is_plan_on_pool =
-            matches!(policy.order, OrderKind::Plan(..)) && self.admission != Admission::Slurm;
-        let default = if is_plan_on_pool {
-            Admission::Strict
-        } else {
-            self.admission
-        };
-        policy.admission.unwrap_or(default)
+        policy.admission.unwrap_or(match policy.order {
+            OrderKind::Plan(..) => self.plan_admission,
+            _ => self.admission,
+        })
     }
 
     /// The time between the moments at which the policy starts jobs, or 0 if it does so at every

@@ -6,11 +6,12 @@ use super::words::{Words, named};
 use crate::core::policy::Policy;
 use crate::core::replay::linked::Pipelines;
 use crate::core::workload::time::{HOUR, MINUTE, Span, round_from, round_millis};
-use crate::fronts::report::numbers::{count, counted, enumerated, percent};
+use crate::fronts::report::numbers::{count, counted, enumerated, percent, whole_percent};
 use crate::studies::replay::{Run, Vocabulary};
 use crate::studies::verdict::metrics::{LONGEST_DELAY, MEAN_DELAY, METRICS, Role, Unit};
 use crate::studies::verdict::{
-    Advice, Affected, Basis, Change, Direction, FEWEST_PAIRS, Judgement, Objection, Verdict,
+    Advice, Affected, Basis, Change, Direction, FEWEST_PAIRS, Judgement, LARGE_RISE, Objection,
+    Verdict,
 };
 
 /// A policy with its verdict.
@@ -335,7 +336,23 @@ fn gains_and_losses(policy: &str, judgement: &Judgement, is_same: bool, words: W
                 caveat.unwrap_or_default()
             )
         }
-        Verdict::Mixed => format!("{policy} lowers {gains}, but raises {losses}."),
+        Verdict::Mixed => {
+            let unclear = judgement
+                .main_changes(Direction::Worse)
+                .find(|(_, change)| change.could_be_chance());
+            let caveat = unclear.map(|(metric, _)| {
+                format!(
+                    " The rise in {} could be chance, but any rise of more than {} counts as a \
+                     loss.",
+                    METRICS[metric].name,
+                    whole_percent(LARGE_RISE)
+                )
+            });
+            format!(
+                "{policy} lowers {gains}, but raises {losses}.{}",
+                caveat.unwrap_or_default()
+            )
+        }
         Verdict::Worse => {
             format!("{policy} raises {losses}, and no main metric is clearly better.")
         }

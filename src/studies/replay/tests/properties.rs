@@ -208,6 +208,7 @@ pub fn random_trace(seed: u64) -> (Trace, Rules) {
             yield_limit,
             yield_cost: [0, 3 * unit][random.random_range(0..2)],
             admission: Admission::FirstFit,
+            plan_admission: Admission::Strict,
         },
     )
 }

@@ -74,6 +74,7 @@ impl Bundle {
         self.duration * f64::from(self.request.tokens) * self.jobs.len() as f64
     }
 
+    /// How long the reservation assumes that each job could run.
     pub fn safe_duration(&self) -> f64 {
         safe_duration(
             &self.request,

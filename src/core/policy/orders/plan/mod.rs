@@ -474,8 +474,8 @@ impl Ranker for Planner {
             .map(|number| Lane::new(number as u64, 0.0))
     }
 
-    fn follow_outages(&mut self, tokens: u32) {
-        self.out_of_service = tokens;
+    fn follow_outages(&mut self, count: &dyn Fn() -> u32) {
+        self.out_of_service = count();
     }
 
     /// Makes a plan, unless all jobs fit together or none can start, since there is then nothing to
