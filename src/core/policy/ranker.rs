@@ -132,8 +132,8 @@ pub trait Ranker {
         false
     }
 
-    /// On a site, called before `begin_round` with a function that counts the tokens that no job
-    /// holds but that are out of service.
+    /// Called before `begin_round` on a site that has outages. `count` returns the number of idle
+    /// tokens that are out of service. It visits every node, so call it only if that is needed.
     fn follow_outages(&mut self, _count: &dyn Fn() -> u32) {}
 
     /// Called before each round in which some job waits.

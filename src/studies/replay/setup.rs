@@ -262,8 +262,8 @@ impl Setup {
         }
         let mut defaults = Rules::defaults(self.trace.is_ares);
         // A site that no file describes was read from its log, and keeps a log's default rule.
-        let of_site = self.trace.catalog.site.as_ref().map(|_| Admission::Easy);
-        if let Some(own) = self.stated_admission.or(of_site) {
+        let inferred_admission = self.trace.catalog.site.as_ref().map(|_| Admission::Easy);
+        if let Some(own) = self.stated_admission.or(inferred_admission) {
             (defaults.admission, defaults.plan_admission) = (own, own);
         }
         let rules = match self.trace.catalog.site {

@@ -212,7 +212,7 @@ impl Change {
             .first()
             .and_then(|first| first.noticeable.get(metric));
         self.share() > LARGE_RISE
-            && noticeable.is_some_and(|&least| self.value - self.baseline >= least)
+            && noticeable.is_some_and(|&least| matters((self.baseline, self.value), least))
     }
 
     /// Whether the interval includes zero.

@@ -31,8 +31,8 @@ pub struct Rules {
     pub yield_cost: Millis,
     /// The admission rule of the policies that do not name one.
     pub admission: Admission,
-    /// The same for `plan`. It does its own backfilling, and so needs only `strict`, unless the
-    /// cluster has a rule of its own.
+    /// The admission rule of a `plan` that does not name one. A plan does its own backfilling, so
+    /// this is `strict` unless the cluster has a rule of its own.
     pub plan_admission: Admission,
 }
 

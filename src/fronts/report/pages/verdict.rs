@@ -342,8 +342,8 @@ fn gains_and_losses(policy: &str, judgement: &Judgement, is_same: bool, words: W
                 .find(|(_, change)| change.could_be_chance());
             let caveat = unclear.map(|(metric, _)| {
                 format!(
-                    " The rise in {} could be chance, but any rise of more than {} counts as a \
-                     loss.",
+                    " The rise in {} could be chance, but it counts as a loss because it is \
+                     more than {}.",
                     METRICS[metric].name,
                     whole_percent(LARGE_RISE)
                 )

@@ -14,8 +14,8 @@ use crate::core::saved;
 use crate::core::workload::Request;
 use crate::core::workload::time::Millis;
 
-/// How long a reservation assumes that a job could run, where `declared` is the scheduler's value.
-/// If the job declared nothing, that value is a mere default, and the prediction says more.
+/// How long a reservation assumes that a job could run. This is `declared` if the job states a
+/// limit or an estimate. Otherwise `declared` is only a default, so a high prediction is used.
 pub fn safe_duration(request: &Request, declared: Millis, outlook: &Outlook) -> Millis {
     match request.stated_estimate() {
         Some(_) => declared,
@@ -30,6 +30,7 @@ struct Stint {
     /// When the job would have started if it had run without a break.
     since: Millis,
     limit: Millis,
+    // Stored state files use this name, and `declared_ends` below.
     #[serde(rename = "declared_end")]
     safe_end: Millis,
 }
