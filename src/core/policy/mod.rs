@@ -104,15 +104,17 @@ impl Policy {
         }
     }
 
-    pub fn of_plan(name: &str, settings: PlanSettings) -> Self {
+    /// A plan, whose deadline follows the waits under the real cluster's policy if that is known.
+    pub fn of_plan(name: &str, settings: PlanSettings, real_policy: Option<Policy>) -> Self {
         Self {
             yields: Some(true),
-            ..Self::new(name, OrderKind::Plan(settings, None))
+            ..Self::new(name, OrderKind::Plan(settings, real_policy.map(Arc::new)))
         }
     }
 
     /// A policy that is ordered by a model, and takes its other settings from that model too.
-    pub fn of_model(name: &str, model: Arc<Model>) -> Self {
+    /// `real_policy` is only used if the model is a [plan](Self::of_plan).
+    pub fn of_model(name: &str, model: Arc<Model>, real_policy: Option<Policy>) -> Self {
         let steering = &model.steering;
         Self {
             settings_model: steering.plan.map(|_| model.clone()),
@@ -123,7 +125,7 @@ impl Policy {
             fills: steering.fills,
             ..steering.plan.map_or_else(
                 || Self::new(name, OrderKind::Model(model.clone())),
-                |plan| Self::of_plan(name, plan),
+                |plan| Self::of_plan(name, plan, real_policy),
             )
         }
     }

@@ -78,7 +78,7 @@ impl ExportedFile {
         Policy {
             order: OrderKind::Outside(Arc::new(self)),
             settings_model: Some(settings.clone()),
-            ..Policy::of_model(name, settings)
+            ..Policy::of_model(name, settings, None)
         }
     }
 

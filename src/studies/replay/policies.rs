@@ -233,7 +233,7 @@ impl PolicyReader {
             Parameters::new(&self.shared, &spec.parameters),
         );
         let mut policy = self.read_order(&spec.name, &spec.order, &mut parameters)?;
-        if let OrderKind::Plan(settings, baseline) = &mut policy.order {
+        if let OrderKind::Plan(settings, _) = &mut policy.order {
             settings.deadline = parameters
                 .number("deadline", PlanSettings::DEADLINES)?
                 .unwrap_or(settings.deadline);
@@ -245,7 +245,6 @@ impl PolicyReader {
             settings.seed = parameters
                 .whole("seed", 0)?
                 .map_or(settings.seed, u64::from);
-            *baseline = self.side.real_policy().map(Arc::new);
         }
         policy.admission = match (admission, self.side.site.admission) {
             (Some(Admission::Slurm), _) if self.side.plan.is_none() => {
@@ -267,6 +266,8 @@ impl PolicyReader {
                 Some(Admission::Conservative { .. }),
                 Some(configured @ Admission::Conservative { .. }),
             ) => Some(configured),
+            // The cluster's own rule is also the default of `Rules`. It is set here so that it
+            // replaces the rule that a model suggests, and so that `depth` can change it.
             _ => admission.or(self.side.site.admission).or(policy.admission),
         };
         match &mut policy.admission {
@@ -416,6 +417,7 @@ impl PolicyReader {
                         seed: self.seed,
                         ..PlanSettings::DEFAULT
                     },
+                    self.side.real_policy(),
                 ));
             }
             "capacity" => {
@@ -450,7 +452,7 @@ impl PolicyReader {
                 return if model.steering.site.is_some() {
                     self.multifactor(text, Some(model), parameters)
                 } else {
-                    Ok(Policy::of_model(text, model))
+                    Ok(Policy::of_model(text, model, self.side.real_policy()))
                 };
             }
         };

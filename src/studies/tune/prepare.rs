@@ -104,7 +104,7 @@ impl Tuner {
             has_conf,
             site_refresh,
             is_for_forest: search.learner == Some(Form::Forest),
-            real_policy: reader.side.real_policy().map(Arc::new),
+            real_policy: reader.side.real_policy(),
         };
         reader.models.extend(known.iter().cloned());
         let mut conf = None;
@@ -150,7 +150,7 @@ impl Tuner {
             .map(|rule| Model::of_rule(rule.clone()).into());
         let user_models = rule_model.chain(kept.clone());
         let user_policies: Vec<Policy> = user_models
-            .map(|model| Policy::of_model("", model))
+            .map(|model| Policy::of_model("", model, None))
             .collect();
         let mut replays = Replays::prepare(
             &trace,

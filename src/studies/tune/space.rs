@@ -43,7 +43,7 @@ pub struct Fixed {
     /// Whether a monotone forest of the standard features must be able to follow the score.
     pub is_for_forest: bool,
     /// The real cluster's policy, if the user's files describe it.
-    pub real_policy: Option<Arc<Policy>>,
+    pub real_policy: Option<Policy>,
 }
 
 /// The weights from which the search starts. The weights of waiting and the guard's wait are in
@@ -206,10 +206,9 @@ impl Space {
     }
 
     pub fn policy(&self, model: Arc<Model>) -> Policy {
-        let mut policy = Policy::of_model("tuned", model.clone());
-        match &mut policy.order {
-            OrderKind::Plan(_, baseline) => baseline.clone_from(&self.fixed.real_policy),
-            _ => policy.admission = Some(self.admission),
+        let mut policy = Policy::of_model("tuned", model.clone(), self.fixed.real_policy.clone());
+        if model.steering.plan.is_none() {
+            policy.admission = Some(self.admission);
         }
         match &self.site {
             None => policy,

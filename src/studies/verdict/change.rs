@@ -54,6 +54,9 @@ pub struct Change {
     /// over any repeats.
     #[serde(skip)]
     pub is_sizeable: bool,
+    /// The smallest difference between the two values that anyone would notice.
+    #[serde(skip)]
+    pub(super) noticeable: f64,
 }
 
 fn share((before, after): (f64, f64)) -> f64 {
@@ -201,18 +204,13 @@ impl Change {
             interval: [low, high],
             direction: is_clear.then_some(Direction::of(metric, after - before)),
             is_sizeable,
+            noticeable,
         })
     }
 
-    /// Whether the value has risen by more than `LARGE_RISE`, and by enough to notice. `baseline`
-    /// and `metric` are those from which the change was computed.
-    pub(super) fn is_large_rise(&self, baseline: &Evidence, metric: usize) -> bool {
-        let noticeable = baseline
-            .samples
-            .first()
-            .and_then(|first| first.noticeable.get(metric));
-        self.share() > LARGE_RISE
-            && noticeable.is_some_and(|&least| matters((self.baseline, self.value), least))
+    /// Whether the value has risen by more than `LARGE_RISE`, and by enough to notice.
+    pub(super) fn is_large_rise(&self) -> bool {
+        self.share() > LARGE_RISE && matters((self.baseline, self.value), self.noticeable)
     }
 
     /// Whether the interval includes zero.

@@ -236,7 +236,7 @@ impl Judgement {
         for metric in [MEAN_DELAY, LONGEST_DELAY] {
             if let Some(change) = &mut judgement.changes[metric]
                 && gains
-                && change.is_large_rise(baseline, metric)
+                && change.is_large_rise()
             {
                 change.direction = Some(Direction::Worse);
             }

@@ -6,7 +6,7 @@
 
 use super::change::Direction;
 use super::metrics::{METRICS, Pooling, Sample};
-use super::windows::paired_difference;
+use super::windows::{paired_difference, pairs};
 use crate::core::replay::Schedule;
 use crate::core::replay::metrics::Metrics;
 use crate::core::replay::timeline::Totals;
@@ -46,9 +46,8 @@ pub fn rests_on_few_jobs(baseline: &[Sample], policy: &[Sample], metric: usize) 
     if !is_over_jobs || baseline.is_empty() {
         return false;
     }
-    let direction =
-        paired_difference(baseline, policy, metric).and_then(|(_, direction)| direction);
-    direction != Some(Direction::Better)
+    let difference = paired_difference(&pairs(baseline, policy, metric), metric);
+    difference.and_then(|(_, direction)| direction) != Some(Direction::Better)
 }
 
 #[cfg(test)]

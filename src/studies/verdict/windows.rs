@@ -47,7 +47,7 @@ impl Estimate {
 }
 
 /// The baseline's and the policy's value of a metric, in each pair of samples that both have one.
-fn pairs(baseline: &[Sample], policy: &[Sample], metric: usize) -> Vec<(f64, f64)> {
+pub(super) fn pairs(baseline: &[Sample], policy: &[Sample], metric: usize) -> Vec<(f64, f64)> {
     let samples = baseline.iter().zip(policy);
     samples
         .filter_map(|(before, after)| before.value(metric).zip(after.value(metric)))
@@ -57,12 +57,10 @@ fn pairs(baseline: &[Sample], policy: &[Sample], metric: usize) -> Vec<(f64, f64
 /// The mean by which the policy's value of a metric exceeds the baseline's, and the direction of
 /// that difference if it is unlikely to be chance.
 pub(super) fn paired_difference(
-    baseline: &[Sample],
-    policy: &[Sample],
+    pairs: &[(f64, f64)],
     metric: usize,
 ) -> Option<(Estimate, Option<Direction>)> {
-    let pairs = pairs(baseline, policy, metric).into_iter();
-    let differences = Vec::from_iter(pairs.map(|(before, after)| after - before));
+    let differences = Vec::from_iter(pairs.iter().map(|(before, after)| after - before));
     let difference = Estimate::of(&differences)?;
     let is_significant = differences.len() >= FEWEST_PAIRS
         && difference
@@ -75,8 +73,9 @@ pub(super) fn paired_difference(
 /// The change in one metric. Its interval is that of the mean difference per window, as a share of
 /// the baseline's mean.
 pub(super) fn change(baseline: &[Sample], policy: &[Sample], metric: usize) -> Option<Change> {
-    let before = mean(pairs(baseline, policy, metric).iter().map(|pair| pair.0))?;
-    let (difference, direction) = paired_difference(baseline, policy, metric)?;
+    let pairs = pairs(baseline, policy, metric);
+    let before = mean(pairs.iter().map(|pair| pair.0))?;
+    let (difference, direction) = paired_difference(&pairs, metric)?;
     let share = |part: f64| if part == 0.0 { 0.0 } else { part / before };
     let interval = difference
         .interval()
@@ -95,6 +94,7 @@ pub(super) fn change(baseline: &[Sample], policy: &[Sample], metric: usize) -> O
         interval,
         direction: direction.filter(|_| is_sizeable),
         is_sizeable,
+        noticeable,
     })
 }
 

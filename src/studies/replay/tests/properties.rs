@@ -106,9 +106,10 @@ pub static EVERY_POLICY: LazyLock<Vec<Policy>> = LazyLock::new(|| {
     let settles = Arc::new(Model::of_rule(
         Rule::of_formula("full * tokens - y").unwrap(),
     ));
-    policies.push(Policy::of_model("a rule that reads `full`", settles));
+    policies.push(Policy::of_model("a rule that reads `full`", settles, None));
     policies.extend(
-        [aging_forest(), curved_formula()].map(|model| Policy::of_model("aging", Arc::new(model))),
+        [aging_forest(), curved_formula()]
+            .map(|model| Policy::of_model("aging", Arc::new(model), None)),
     );
     let rules = Admission::ALL.into_iter().chain([
         Admission::Conservative { depth: 3 },

@@ -152,7 +152,7 @@ proptest! {
         let ((trace, rules), model) = (random_trace(seed), Arc::new(random_model(seed)));
         let term = SiteTerm { model: model.clone(), range: 1_000_000, refresh: 0 };
         let site = SiteFactors::new(&term, &trace.catalog).unwrap();
-        let policy = Policy::of_model("random", model.clone());
+        let policy = Policy::of_model("random", model.clone(), None);
         let mut paths = Paths { file: exported(&model), model, site, peak: PeakBacklog::default(), rounds: 0 };
         Replay::new(trace.workload(&trace.whole()), &policy, rules).watch(&mut paths).unwrap();
         prop_assert!(paths.rounds > 0);
@@ -161,7 +161,7 @@ proptest! {
     #[test]
     fn an_exported_file_gives_the_schedule_of_its_model(seed: u64, rule in 0..Admission::ALL.len()) {
         let ((trace, rules), model) = (random_trace(seed), random_model(seed));
-        let policies = [exported(&model).into_policy("file"), Policy::of_model("model", model.into())];
+        let policies = [exported(&model).into_policy("file"), Policy::of_model("model", model.into(), None)];
         let [of_file, of_model] = policies.map(|policy| {
             let policy = Policy { admission: Some(Admission::ALL[rule]), ..policy };
             Replay::new(trace.workload(&trace.whole()), &policy, rules).run().unwrap()
