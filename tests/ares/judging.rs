@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Folder, number};
+use crate::support::{Folder, SiteJob, number};
 
 const HOUR: usize = 3600;
 const DAY: usize = 24 * HOUR;
@@ -89,6 +89,67 @@ fn a_gain_is_not_adopted_until_enough_jobs_show_it() {
     assert_eq!(answer(&few), json!(["inconclusive", "keep"]));
     assert!(few["reason"].as_str().unwrap().contains("too few jobs"));
     assert_eq!(answer(&many), json!(["better", "adopt"]));
+}
+
+#[test]
+fn three_jobs_are_too_few_in_a_replay_and_in_a_sweep() {
+    let folder = Folder::empty();
+    folder.write(
+        "t.csv",
+        "submit_s,runtime_s,tokens,limit_s\n0,600,1,1200\n40,3000,1,6000\n80,60,1,120\n",
+    );
+    let run = &folder.json(COMPARISON)["runs"][1];
+    assert_eq!(run["changes"]["longest_delay"]["direction"], "better");
+    assert_eq!(answer(run), json!(["inconclusive", "keep"]));
+
+    let swept = |settings: &str| {
+        let grid = "traces = ['t.csv']\ncapacities = [1]\nrounds = ['0']";
+        folder.write("s.toml", format!("{grid}\n{settings}"));
+        folder.run("sweep s.toml -o table.csv").replace('\n', " ")
+    };
+    let both = "policies = ['fcfs+strict', 'sjf+strict']";
+    for (settings, reason) in [
+        (both, "In 1 cell, the gain comes from too few jobs"),
+        (&format!("{both}\nrepeats = 0"), "With fewer than 3 repeats"),
+        (
+            "policies = ['fcfs+strict', 'fcfs+easy']",
+            "It changes no main metric",
+        ),
+    ] {
+        let text = swept(settings);
+        assert!(text.contains(reason), "{text}");
+    }
+}
+
+#[test]
+fn a_gain_for_the_tasks_of_one_array_counts_as_a_gain_for_one_job() {
+    // Shortest-first lets 33 short jobs overtake a long one. No other job waits.
+    let compared = |id_of: fn(i64) -> String| {
+        let early = (0..12).map(|job| ((job + 1).to_string(), job * 3600, 20));
+        let long = ("20".into(), 11 * 3600 + 120, 200);
+        let short = (0..33).map(|task| (id_of(task), 11 * 3600 + 240, 2));
+        let jobs = Vec::from_iter(early.chain([long]).chain(short));
+        let rows: Vec<SiteJob> = jobs
+            .iter()
+            .map(|(id, at, run)| {
+                (
+                    &**id,
+                    "ann",
+                    "p",
+                    "cpu=1",
+                    *at,
+                    Some(*at),
+                    Some(*run),
+                    2 * run,
+                )
+            })
+            .collect();
+        let conf = "NodeName=n CPUs=1\nPartitionName=p Nodes=n Default=YES";
+        let json = Folder::site(conf, &rows).json("replay site -p fcfs+strict -p sjf+strict");
+        json["runs"][1]["verdict"].clone()
+    };
+    assert_eq!(compared(|job| (100 + job).to_string()), "better");
+    assert_eq!(compared(|task| format!("100_{task}")), "inconclusive");
 }
 
 #[test]
@@ -238,6 +299,19 @@ fn tuning_holds_back_a_stretch_with_congestion_or_gives_no_verdict() {
     let tuned = with_quiet_end(300);
     assert_eq!(answer(&tuned), json!(["inconclusive", "keep"]));
     assert!(tuned["reason"].as_str().unwrap().contains("hardly queued"));
+}
+
+#[test]
+fn a_flood_of_jobs_that_do_not_queue_does_not_hide_the_congestion_before_it() {
+    // The flood makes up more than half of the jobs, but takes less than a fifth of the time.
+    let folder = with_bursts("limit_s", every_two_hours(3), loose_limit);
+    let flood: String = (0..300)
+        .map(|job| format!("{},20,1,40\n", 3 * DAY + job * 120))
+        .collect();
+    folder.write("t.csv", folder.text("t.csv") + &flood);
+    let tuned = folder.json(TUNING);
+    assert!(number(&tuned, "/unseen/runs/0/delay_min/jobs") > 300.0);
+    assert_eq!(answer(&tuned), json!(["better", "adopt"]));
 }
 
 #[test]

@@ -107,6 +107,10 @@ pub struct Tally<'d> {
     pub changes: [Vec<f64>; 2],
     /// The other metrics that are clearly worse in at least one cell.
     pub other_losses: BTreeSet<usize>,
+    /// The number of cells that are inconclusive only because their gain comes from too few jobs.
+    pub with_few_jobs: usize,
+    /// Whether any cell has enough repeats to tell a change from chance.
+    pub has_enough_repeats: bool,
     /// The first reason for which the advice was withheld in a cell.
     objection: Option<&'d Objection>,
 }
@@ -122,6 +126,11 @@ impl<'d> Tally<'d> {
         Some(Self {
             policy: &cells[0].0.policy,
             objection: judgements().find_map(|judgement| judgement.withheld.as_ref()),
+            with_few_jobs: judgements()
+                .filter(|judgement| judgement.verdict == Verdict::Inconclusive)
+                .filter(|judgement| judgement.rests_on_few_jobs)
+                .count(),
+            has_enough_repeats: judgements().any(|judgement| judgement.basis.is_enough()),
             other_losses: judgements()
                 .flat_map(|judgement| judgement.main_changes(Direction::Worse))
                 .map(|(metric, _)| metric)

@@ -13,10 +13,12 @@ use crate::studies::batches::Batches;
 use crate::studies::replay::fidelity::Fidelity;
 use crate::studies::replay::{Replays, Run, Setup};
 
-/// If the held-back part has too little congestion, it grows in steps of this many percent of the
-/// jobs, up to `MOST` percent.
+/// If the held-back part has too little congestion, it grows in steps of this many percent, up to
+/// `MOST` percent.
 const STEP: f64 = 10.0;
 const MOST: f64 = 50.0;
+/// The largest percentage of the jobs that can be held back.
+pub const MOST_HELD_BACK: f64 = 90.0;
 /// The held-back part stops growing once its mean queueing time exceeds this share of the mean of
 /// all jobs.
 const CONGESTED: f64 = 0.5;
@@ -79,6 +81,33 @@ fn training_window(setup: &Setup, until: Millis) -> Window {
     }
 }
 
+/// The times at which the held-back part may begin, with the latest first. The part first grows by
+/// shares of the jobs. One burst of small jobs can make up all of those, so it then grows by shares
+/// of the time.
+fn possible_starts(setup: &Setup, least_percent: f64) -> Vec<Millis> {
+    let jobs = &setup.trace.requests[setup.window.counted.clone()];
+    let end = end_of(setup);
+    let submit_of = |job: usize| jobs.get(job).map_or(end, |job| job.submit);
+    let of_jobs =
+        |percent: f64| submit_of(jobs.len() - (jobs.len() as f64 * percent / 100.0) as usize);
+    let of_time = |percent: f64| {
+        let from = end - ((end - submit_of(0)) as f64 * percent / 100.0) as Millis;
+        submit_of(jobs.partition_point(|job| job.submit < from))
+    };
+    let larger =
+        |&percent: &f64| Some(percent + STEP).filter(|&next| percent > 0.0 && next <= MOST);
+    let percents = std::iter::successors(Some(least_percent), larger);
+    let mut starts = Vec::from_iter(percents.clone().map(of_jobs));
+    let earlier = of_jobs(MOST_HELD_BACK)..starts[starts.len() - 1];
+    let may_grow = percents.filter(|&percent| percent <= MOST);
+    starts.extend(
+        may_grow
+            .map(of_time)
+            .filter(|start| earlier.contains(start)),
+    );
+    starts
+}
+
 impl Split {
     pub fn of(replays: &Replays, settings: &SearchSettings, batches: &Batches) -> Result<Self> {
         let (setup, survey) = (
@@ -98,23 +127,9 @@ impl Split {
 impl Survey {
     fn of(replays: &Replays, settings: &SearchSettings) -> Result<Self> {
         let setup = &replays.setup;
-        let (trace, counted, end) = (&setup.trace, setup.window.counted.clone(), end_of(setup));
-        let start_of_last = |percent: f64| {
-            let first = counted.end - (counted.len() as f64 * percent / 100.0) as usize;
-            trace.requests[first..counted.end]
-                .first()
-                .map_or(end, |first| first.submit)
-        };
         let starts = match &settings.holdback_from {
-            Some(moment) => vec![setup.time_of(moment)?.min(end)],
-            None => {
-                let larger = |&percent: &f64| {
-                    Some(percent + STEP).filter(|&next| percent > 0.0 && next <= MOST)
-                };
-                std::iter::successors(Some(settings.holdback), larger)
-                    .map(start_of_last)
-                    .collect()
-            }
+            Some(moment) => vec![setup.time_of(moment)?.min(end_of(setup))],
+            None => possible_starts(setup, settings.holdback),
         };
 
         let baseline = Run::of(&replays.baseline())?;
@@ -133,7 +148,7 @@ impl Survey {
         let congested = first_above(CONGESTED).or_else(|| first_above(QUIET));
         let start = congested.unwrap_or(starts[0]);
 
-        let training = trace.workload(&training_window(setup, start));
+        let training = setup.trace.workload(&training_window(setup, start));
         let days = (training.span() / DAY).max(1);
         let (day_length, mut queueing_by_day) =
             (training.span() / days + 1, vec![0.0; days as usize]);

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::holdback::MOST_HELD_BACK;
 use super::objective::Objective;
 use crate::core::error::{Error, Result};
 use crate::core::keyword::keywords;
@@ -146,8 +147,8 @@ impl SearchSettings {
             ),
             (
                 "holdback",
-                (0.0..=90.0).contains(&self.holdback),
-                "%s must be a percentage from 0 to 90".into(),
+                (0.0..=MOST_HELD_BACK).contains(&self.holdback),
+                format!("%s must be a percentage from 0 to {MOST_HELD_BACK}"),
             ),
             (
                 "site-range",

@@ -4,6 +4,8 @@
 //! are therefore dealt into subsets, and the gain has to show across those subsets. In survey
 //! sampling, this is called the method of random groups.
 
+use rustc_hash::FxHashMap;
+
 use super::change::Direction;
 use super::metrics::{METRICS, Pooling, Sample};
 use super::windows::{paired_difference, pairs};
@@ -15,13 +17,29 @@ use crate::core::workload::{Request, Workload};
 /// This is a prime, so that a repeating pattern of fewer jobs gives every subset the same mix.
 const SUBSETS: usize = 11;
 
-/// Deals the measured jobs out to the subsets in turn, and measures each subset.
+/// Deals the measured jobs out to the subsets in turn, and returns each job with the number of its
+/// subset. The tasks of an array tend to gain or lose together, so they are dealt as one job.
+fn deal(workload: &Workload) -> Vec<(usize, usize)> {
+    let (mut turns, mut of_array) = (0, FxHashMap::default());
+    let mut next = || {
+        turns += 1;
+        (turns - 1) % SUBSETS
+    };
+    let site = workload.catalog.site.as_ref();
+    let with_subset = |job: usize| match site.map(|site| site.job(&workload.requests[job]).array) {
+        None | Some(0) => (job, next()),
+        Some(array) => (job, *of_array.entry(array).or_insert_with(&mut next)),
+    };
+    workload.measured().map(with_subset).collect()
+}
+
+/// Measures each subset that has jobs.
 pub fn measure(workload: &Workload, schedule: &Schedule) -> Vec<Sample> {
-    let measured = Vec::from_iter(workload.measured());
+    let dealt = deal(workload);
     let mut requests: Vec<Request> = workload.requests.to_vec();
     let subset = |number: usize| {
-        for (at, &job) in measured.iter().enumerate() {
-            requests[job].is_background = at % SUBSETS != number;
+        for &(job, subset) in &dealt {
+            requests[job].is_background = subset != number;
         }
         let jobs = Workload {
             requests: &requests,
@@ -32,19 +50,19 @@ pub fn measure(workload: &Workload, schedule: &Schedule) -> Vec<Sample> {
         sample.groups.clear();
         sample
     };
-    (0..SUBSETS.min(measured.len())).map(subset).collect()
+    let count = dealt.iter().map(|&(_, subset)| subset + 1).max();
+    (0..count.unwrap_or(0)).map(subset).collect()
 }
 
-/// Whether the gain in this metric could be due to which jobs the window happens to hold. Only a
-/// mean or a percentile over the jobs can be tested in this way, and only evidence from repeats
-/// has subsets.
+/// Whether the gain in this metric could be due to which jobs the window happens to hold. Only
+/// evidence from repeats has subsets.
 pub fn rests_on_few_jobs(baseline: &[Sample], policy: &[Sample], metric: usize) -> bool {
-    let is_over_jobs = matches!(
-        METRICS[metric].pooling,
-        Pooling::Mean(_) | Pooling::Percentile(_)
-    );
-    if !is_over_jobs || baseline.is_empty() {
+    if baseline.is_empty() {
         return false;
+    }
+    // A total such as idle capacity belongs to the whole cluster, so a subset has no value for it.
+    if matches!(METRICS[metric].pooling, Pooling::Sum) {
+        return baseline.len() < SUBSETS;
     }
     let difference = paired_difference(&pairs(baseline, policy, metric), metric);
     difference.and_then(|(_, direction)| direction) != Some(Direction::Better)
@@ -53,7 +71,7 @@ pub fn rests_on_few_jobs(baseline: &[Sample], policy: &[Sample], metric: usize) 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::studies::verdict::metrics::{LONGEST_DELAY, MEAN_DELAY};
+    use crate::studies::verdict::metrics::{IDLE_WHILE_QUEUED, LONGEST_DELAY, MEAN_DELAY};
 
     /// Subsets in which every metric has the given value.
     fn subsets(values: &[Option<f64>]) -> Vec<Sample> {
@@ -76,6 +94,15 @@ mod tests {
             fails(&[Some(1.0), None, None, None, None], MEAN_DELAY),
             "a metric that covers one job, such as the only job with an SLA"
         );
-        assert!(!fails(&in_one, LONGEST_DELAY));
+        assert!(fails(&in_one, LONGEST_DELAY));
+    }
+
+    #[test]
+    fn a_gain_in_a_total_needs_a_job_in_every_subset() {
+        let fails = |count| {
+            let subsets = subsets(&vec![None; count]);
+            rests_on_few_jobs(&subsets, &subsets, IDLE_WHILE_QUEUED)
+        };
+        assert_eq!([SUBSETS - 1, SUBSETS].map(fails), [true, false]);
     }
 }

@@ -1,7 +1,7 @@
 //! Builds the report of `ares sweep`: each policy's verdict over all cells of the grid, how much
 //! capacity a policy could save, and what the interval between rounds costs.
 
-use super::verdict::headline;
+use super::verdict::{FEW_JOBS, headline, no_clear_change};
 use super::words::named;
 use super::{sampled, validate};
 use crate::core::stats::extent;
@@ -120,6 +120,16 @@ impl Tally<'_> {
         })
     }
 
+    /// Says why cells are inconclusive, since their changes may look large.
+    fn doubt(&self) -> Option<String> {
+        if self.with_few_jobs > 0 {
+            let cells = counted(self.with_few_jobs, "cell");
+            return Some(format!("In {cells}, {FEW_JOBS}."));
+        }
+        (self.verdict() == Verdict::Inconclusive)
+            .then(|| no_clear_change("It", self.has_enough_repeats))
+    }
+
     fn sentences(&self, baseline: &str) -> [String; 2] {
         let (policy, [mean, longest]) = (named(self.policy), self.ranges());
         let losses: Vec<String> = self
@@ -224,6 +234,7 @@ pub fn document(done: &[Done], failures: &[String], has_page: bool) -> Document 
         Some((best, baseline)) => document.verdict.extend(
             best.sentences(baseline)
                 .into_iter()
+                .chain(best.doubt())
                 .chain(best.withheld().map(Objection::sentence)),
         ),
         None => document.verdict.extend(extremes(done)),

@@ -14,6 +14,8 @@ use crate::studies::verdict::{
     Verdict,
 };
 
+pub const FEW_JOBS: &str = "the gain comes from too few jobs to be expected on later ones";
+
 /// A policy with its verdict.
 pub type Judged<'r> = (&'r Run, &'r Judgement);
 
@@ -359,20 +361,23 @@ fn gains_and_losses(policy: &str, judgement: &Judgement, is_same: bool, words: W
         Verdict::Inconclusive if is_same => {
             format!("{policy} gives exactly the same schedule.")
         }
-        Verdict::Inconclusive if judgement.rests_on_few_jobs => format!(
-            "{policy} lowers {gains}, but the gain comes from too few jobs to be expected on \
-             later ones."
-        ),
+        Verdict::Inconclusive if judgement.rests_on_few_jobs => {
+            format!("{policy} lowers {gains}, but {FEW_JOBS}.")
+        }
         Verdict::Inconclusive if !gains.is_empty() => format!("{policy} lowers {gains}."),
-        Verdict::Inconclusive if !judgement.basis.is_enough() => {
-            format!(
-                "With fewer than {} repeats, no change can be distinguished from chance.",
-                FEWEST_PAIRS - 1
-            )
-        }
-        Verdict::Inconclusive => {
-            format!("{policy} changes no main metric by enough to matter and to rule out chance.")
-        }
+        Verdict::Inconclusive => no_clear_change(policy, judgement.basis.is_enough()),
+    }
+}
+
+/// Says why no change is clear. `policy` is the subject of the sentence.
+pub fn no_clear_change(policy: &str, has_enough_repeats: bool) -> String {
+    if has_enough_repeats {
+        format!("{policy} changes no main metric by enough to matter and to rule out chance.")
+    } else {
+        format!(
+            "With fewer than {} repeats, no change can be distinguished from chance.",
+            FEWEST_PAIRS - 1
+        )
     }
 }
 
