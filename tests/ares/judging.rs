@@ -107,10 +107,13 @@ fn three_jobs_are_too_few_in_a_replay_and_in_a_sweep() {
         folder.write("s.toml", format!("{grid}\n{settings}"));
         folder.run("sweep s.toml -o table.csv").replace('\n', " ")
     };
-    let both = "policies = ['fcfs+strict', 'sjf+strict']";
+    let all = "policies = ['fcfs+strict', 'fcfs+easy', 'sjf+strict']";
     for (settings, reason) in [
-        (both, "In 1 cell, the gain comes from too few jobs"),
-        (&format!("{both}\nrepeats = 0"), "With fewer than 3 repeats"),
+        (
+            all,
+            "In 1 inconclusive cell, the gain comes from too few jobs",
+        ),
+        (&format!("{all}\nrepeats = 0"), "With fewer than 3 repeats"),
         (
             "policies = ['fcfs+strict', 'fcfs+easy']",
             "It changes no main metric",
@@ -255,6 +258,24 @@ fn a_gain_in_one_week_of_ten_could_be_chance() {
     );
 }
 
+#[test]
+fn a_large_rise_in_one_week_counts_as_a_loss_although_it_could_be_chance() {
+    // In the last week, a stream of short jobs keeps a long one waiting under shortest-first.
+    let folder = with_bursts("limit_s", every_two_hours(71), loose_limit);
+    let stream: String = (0..100)
+        .map(|job| format!("{},60,1,120\n", 71 * DAY + 300 + 60 * job))
+        .collect();
+    let last_burst = burst(71 * DAY, loose_limit);
+    folder.write("t.csv", folder.text("t.csv") + &last_burst + &stream);
+    let run = &folder.json(COMPARISON)["runs"][1];
+    assert_eq!(answer(run), json!(["mixed", "keep"]));
+    let reason = run["reason"].as_str().unwrap();
+    assert!(
+        reason.contains("The rise in the longest delay could be chance, but it counts as a loss"),
+        "{reason}"
+    );
+}
+
 const TUNING: &str = "tune t.csv --capacity 1 --evaluations 14 --baseline fcfs+strict -o m.ares";
 
 #[test]
@@ -312,6 +333,21 @@ fn a_flood_of_jobs_that_do_not_queue_does_not_hide_the_congestion_before_it() {
     let tuned = folder.json(TUNING);
     assert!(number(&tuned, "/unseen/runs/0/delay_min/jobs") > 300.0);
     assert_eq!(answer(&tuned), json!(["better", "adopt"]));
+}
+
+#[test]
+fn the_held_back_part_never_grows_into_the_jobs_that_training_needs() {
+    // Only the first jobs queue, and they are submitted together, so they cannot be split.
+    let folder = Folder::empty();
+    let submits = (0..100).map(|job: usize| job.saturating_sub(59) * DAY);
+    let rows: String = submits.map(|at| format!("{at},60,1,120\n")).collect();
+    folder.write(
+        "t.csv",
+        format!("submit_s,runtime_s,tokens,limit_s\n{rows}"),
+    );
+    let tuned = folder.json(TUNING);
+    assert_eq!(number(&tuned, "/unseen/runs/0/delay_min/jobs"), 20.0);
+    assert_eq!(answer(&tuned), json!(["inconclusive", "keep"]));
 }
 
 #[test]

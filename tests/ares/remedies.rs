@@ -39,7 +39,7 @@ fn queue(conf: &str, count: usize, tres: &str) -> Folder {
 
 #[test]
 fn the_group_that_waits_is_named_and_gets_the_kind_of_node_that_it_can_use() {
-    let folder = queue(CLUSTER, 6, "cpu=1,gres/gpu=1");
+    let folder = queue(CLUSTER, 12, "cpu=1,gres/gpu=1");
     let json = folder.json("whatif site");
     assert_eq!(
         json["diagnosis"]["groups"],
@@ -47,7 +47,7 @@ fn the_group_that_waits_is_named_and_gets_the_kind_of_node_that_it_can_use() {
     );
     let remedy = run_of(&json, "nodes=+1:g1");
     assert!(
-        (number(remedy, "/delay_min/mean") - 360.0 / 7.0).abs() < 0.5
+        (number(remedy, "/delay_min/mean") - 1800.0 / 13.0).abs() < 0.5
             && remedy["verdict"] == "better",
         "{remedy}"
     );
@@ -61,8 +61,8 @@ fn the_group_that_waits_is_named_and_gets_the_kind_of_node_that_it_can_use() {
 
 #[test]
 fn idle_capacity_is_no_loss_of_more_hardware() {
-    let json =
-        queue(CLUSTER, 6, "cpu=1,gres/gpu=1").json("whatif site --try 'nodes=+1:g1; nodes=+40:n1'");
+    let json = queue(CLUSTER, 12, "cpu=1,gres/gpu=1")
+        .json("whatif site --try 'nodes=+1:g1; nodes=+40:n1'");
     let idle = &json["runs"][1]["changes"]["idle_while_queued"];
     assert!(number(idle, "/value") > 1.5 * number(idle, "/baseline"));
     assert_eq!(json["runs"][1]["verdict"], "better");

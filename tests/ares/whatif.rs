@@ -42,10 +42,9 @@ fn what_a_job_lacks_is_named_and_the_remedy_for_it_works() {
             serde_json::json!([{"partition": "p", "reason": reason, "job_min": 10.0}])
         );
         let run = run_of(&json, remedy);
-        assert_eq!(
-            (number(run, "/delay_min/mean"), &run["verdict"]),
-            (0.0, &"better".into())
-        );
+        assert_eq!(number(run, "/delay_min/mean"), 0.0);
+        assert_eq!(run["changes"]["mean_delay"]["direction"], "better");
+        assert_eq!(run["verdict"], "inconclusive", "only one job gains");
         assert_eq!(
             [
                 mean_delays(&json)[0],

@@ -291,7 +291,7 @@ options! { SearchOptions for SearchSettings, "Search";
     #[arg(long, value_name = "DURATION")]
     time: Option<Span>,
     /// The percentage of the jobs, taken from the end, that is kept out of the search and used to
-    /// test the result. If those jobs hardly had to wait, Ares holds back more
+    /// test the result. If those jobs hardly had to wait, Ares may hold back more
     #[arg(long, value_name = "PERCENT", default_value_t = SearchSettings::default().holdback, value_parser = percent)]
     holdback: f64,
     /// Test the result on the jobs submitted from this time on, instead of on a percentage of the

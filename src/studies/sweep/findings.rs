@@ -7,7 +7,9 @@ use super::Cell;
 use crate::core::workload::time::Span;
 use crate::studies::replay::fidelity::Fidelity;
 use crate::studies::verdict::metrics::{LONGEST_DELAY, MEAN_DELAY};
-use crate::studies::verdict::{Advice, Change, Direction, Evidence, Judgement, Objection, Verdict};
+use crate::studies::verdict::{
+    Advice, Basis, Change, Direction, Evidence, Judgement, Objection, Verdict,
+};
 
 /// The metrics in a sweep's table, each with its JSON pointer into a run.
 pub const METRICS: [(&str, &str); 14] = [
@@ -109,8 +111,9 @@ pub struct Tally<'d> {
     pub other_losses: BTreeSet<usize>,
     /// The number of cells that are inconclusive only because their gain comes from too few jobs.
     pub with_few_jobs: usize,
-    /// Whether any cell has enough repeats to tell a change from chance.
-    pub has_enough_repeats: bool,
+    /// The basis of a cell that has enough data to tell a change from chance, if there is one, and
+    /// otherwise that of any cell.
+    pub basis: Basis,
     /// The first reason for which the advice was withheld in a cell.
     objection: Option<&'d Objection>,
 }
@@ -122,7 +125,8 @@ impl<'d> Tally<'d> {
                 .iter()
                 .filter_map(|(_, result)| result.judgement.as_ref())
         };
-        judgements().next()?;
+        let bases = judgements().map(|judgement| judgement.basis);
+        let basis = bases.max_by_key(|basis| basis.is_enough())?;
         Some(Self {
             policy: &cells[0].0.policy,
             objection: judgements().find_map(|judgement| judgement.withheld.as_ref()),
@@ -130,7 +134,7 @@ impl<'d> Tally<'d> {
                 .filter(|judgement| judgement.verdict == Verdict::Inconclusive)
                 .filter(|judgement| judgement.rests_on_few_jobs)
                 .count(),
-            has_enough_repeats: judgements().any(|judgement| judgement.basis.is_enough()),
+            basis,
             other_losses: judgements()
                 .flat_map(|judgement| judgement.main_changes(Direction::Worse))
                 .map(|(metric, _)| metric)

@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::SearchSettings;
+use super::{FEWEST_JOBS, SearchSettings};
 use crate::core::error::Result;
 use crate::core::replay::Schedule;
 use crate::core::stats::mean;
@@ -97,14 +97,17 @@ fn possible_starts(setup: &Setup, least_percent: f64) -> Vec<Millis> {
     let larger =
         |&percent: &f64| Some(percent + STEP).filter(|&next| percent > 0.0 && next <= MOST);
     let percents = std::iter::successors(Some(least_percent), larger);
-    let mut starts = Vec::from_iter(percents.clone().map(of_jobs));
-    let earlier = of_jobs(MOST_HELD_BACK)..starts[starts.len() - 1];
-    let may_grow = percents.filter(|&percent| percent <= MOST);
-    starts.extend(
-        may_grow
-            .map(of_time)
-            .filter(|start| earlier.contains(start)),
-    );
+    let leaves_enough = |start: Millis| {
+        let training = training_window(setup, start).counted;
+        training.len() as f64 >= jobs.len() as f64 * (1.0 - MOST_HELD_BACK / 100.0)
+            && setup.trace.count_measured(training) >= FEWEST_JOBS
+    };
+    let mut starts = vec![of_jobs(least_percent)];
+    for start in percents.clone().map(of_jobs).chain(percents.map(of_time)) {
+        if start < starts[starts.len() - 1] && leaves_enough(start) {
+            starts.push(start);
+        }
+    }
     starts
 }
 

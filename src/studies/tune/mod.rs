@@ -147,8 +147,8 @@ impl Tuner {
         let trained_on = setup.trace.count_measured(split.training.counted.clone());
         if trained_on < FEWEST_JOBS {
             return Err(Error::Unsuitable(format!(
-                "too few jobs to tune on: {trained_on} are left for training, and it needs at \
-                 least {FEWEST_JOBS}"
+                "too few jobs to tune on: {trained_on} were submitted before the jobs that are held \
+                 back for testing, and training needs at least {FEWEST_JOBS}"
             )));
         }
         Ok(split)

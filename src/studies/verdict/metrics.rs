@@ -303,3 +303,13 @@ impl Sample {
         *self.values.get(metric)?
     }
 }
+
+/// The baseline's and the policy's value of a metric, in each pair of samples that both have one.
+pub(super) fn pairs(
+    baseline: &[Sample],
+    policy: &[Sample],
+    metric: usize,
+) -> impl Iterator<Item = (f64, f64)> {
+    let samples = baseline.iter().zip(policy);
+    samples.filter_map(move |(before, after)| before.value(metric).zip(after.value(metric)))
+}

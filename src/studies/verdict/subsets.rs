@@ -6,9 +6,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::change::Direction;
-use super::metrics::{METRICS, Pooling, Sample};
-use super::windows::{paired_difference, pairs};
+use super::metrics::{MEAN_DELAY, METRICS, Pooling, Sample, pairs};
 use crate::core::replay::Schedule;
 use crate::core::replay::metrics::Metrics;
 use crate::core::replay::timeline::Totals;
@@ -16,6 +14,9 @@ use crate::core::workload::{Request, Workload};
 
 /// This is a prime, so that a repeating pattern of fewer jobs gives every subset the same mix.
 const SUBSETS: usize = 11;
+/// A gain must show in this many subsets, which happens by chance about 3% of the time. The test
+/// only counts the subsets, because one very large gain would hide all the others in a t-test.
+const FEWEST_SHOWING: usize = 9;
 
 /// Deals the measured jobs out to the subsets in turn, and returns each job with the number of its
 /// subset. The tasks of an array tend to gain or lose together, so they are dealt as one job.
@@ -57,52 +58,51 @@ pub fn measure(workload: &Workload, schedule: &Schedule) -> Vec<Sample> {
 /// Whether the gain in this metric could be due to which jobs the window happens to hold. Only
 /// evidence from repeats has subsets.
 pub fn rests_on_few_jobs(baseline: &[Sample], policy: &[Sample], metric: usize) -> bool {
-    if baseline.is_empty() {
-        return false;
-    }
-    // A total such as idle capacity belongs to the whole cluster, so a subset has no value for it.
-    if matches!(METRICS[metric].pooling, Pooling::Sum) {
-        return baseline.len() < SUBSETS;
-    }
-    let difference = paired_difference(&pairs(baseline, policy, metric), metric);
-    difference.and_then(|(_, direction)| direction) != Some(Direction::Better)
+    let count = |metric, shows_gain: fn(&(f64, f64)) -> bool| {
+        pairs(baseline, policy, metric).filter(shows_gain).count()
+    };
+    let showing = match METRICS[metric].pooling {
+        // A total such as idle capacity belongs to the whole cluster, so a subset has no value for
+        // it. Its gain rests on the jobs that the policy moves, in either direction.
+        Pooling::Sum => count(MEAN_DELAY, |(before, after)| after != before),
+        _ => count(metric, |(before, after)| after < before),
+    };
+    !baseline.is_empty() && showing < FEWEST_SHOWING
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::studies::verdict::metrics::{IDLE_WHILE_QUEUED, LONGEST_DELAY, MEAN_DELAY};
+    use crate::studies::verdict::metrics::{IDLE_WHILE_QUEUED, LONGEST_DELAY};
 
-    /// Subsets in which every metric has the given value.
-    fn subsets(values: &[Option<f64>]) -> Vec<Sample> {
-        let subset = |&value| Sample {
-            values: vec![value; METRICS.len()],
+    /// Subsets in which every metric is 10, apart from the first ones, which have the given values.
+    fn subsets(first: &[Option<f64>]) -> Vec<Sample> {
+        let subset = |at: usize| Sample {
+            values: vec![*first.get(at).unwrap_or(&Some(10.0)); METRICS.len()],
             ..Sample::default()
         };
-        values.iter().map(subset).collect()
+        (0..SUBSETS).map(subset).collect()
+    }
+
+    fn fails(after: &[Option<f64>], metric: usize) -> bool {
+        rests_on_few_jobs(&subsets(&[]), &subsets(after), metric)
     }
 
     #[test]
-    fn a_gain_must_show_in_several_subsets() {
-        let fails = |after: &[Option<f64>], metric| {
-            rests_on_few_jobs(&subsets(&[Some(10.0); 5]), &subsets(after), metric)
-        };
-        let in_one = [1.0, 10.0, 10.0, 10.0, 10.0].map(Some);
-        assert!(!fails(&[6.0, 7.0, 5.0, 8.0, 6.0].map(Some), MEAN_DELAY));
-        assert!(fails(&in_one, MEAN_DELAY));
-        assert!(
-            fails(&[Some(1.0), None, None, None, None], MEAN_DELAY),
-            "a metric that covers one job, such as the only job with an SLA"
-        );
-        assert!(fails(&in_one, LONGEST_DELAY));
+    fn a_gain_must_show_in_nine_subsets_however_large_it_is() {
+        for metric in [MEAN_DELAY, LONGEST_DELAY] {
+            assert!(fails(&[Some(1.0); 8], metric));
+            assert!(fails(&[Some(11.0); 11], metric));
+            assert!(fails(&[None; 11], metric));
+            let mut uneven = [Some(9.9); 9];
+            uneven[0] = Some(0.1);
+            assert!(!fails(&uneven, metric));
+        }
     }
 
     #[test]
-    fn a_gain_in_a_total_needs_a_job_in_every_subset() {
-        let fails = |count| {
-            let subsets = subsets(&vec![None; count]);
-            rests_on_few_jobs(&subsets, &subsets, IDLE_WHILE_QUEUED)
-        };
-        assert_eq!([SUBSETS - 1, SUBSETS].map(fails), [true, false]);
+    fn a_gain_in_a_total_needs_jobs_to_move_in_nine_subsets() {
+        assert!(fails(&[Some(1.0); 8], IDLE_WHILE_QUEUED));
+        assert!(!fails(&[Some(11.0); 9], IDLE_WHILE_QUEUED));
     }
 }

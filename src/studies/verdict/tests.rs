@@ -96,7 +96,13 @@ fn a_large_rise_that_could_be_chance_has_no_winner() {
 #[test]
 fn a_gain_from_few_jobs_is_marked_whether_or_not_there_is_also_a_loss() {
     let with_subsets = |metrics: &[(usize, [f64; 8])], means: [f64; 8]| Evidence {
-        subsets: evidence(&[(MEAN_DELAY, means)]).samples,
+        subsets: Vec::from_iter(
+            evidence(&[(MEAN_DELAY, means)])
+                .samples
+                .into_iter()
+                .cycle()
+                .take(11),
+        ),
         ..evidence(metrics)
     };
     let baseline = with_subsets(&[], [100.0; 8]);

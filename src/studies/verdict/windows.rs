@@ -2,7 +2,7 @@
 //! the windows, and tests a difference with Student's paired t interval.
 
 use super::change::{Change, Direction, FEWEST_PAIRS, LEAST_SHARE};
-use super::metrics::Sample;
+use super::metrics::{Sample, pairs};
 use crate::core::stats::mean;
 
 /// A mean over windows.
@@ -46,36 +46,17 @@ impl Estimate {
     }
 }
 
-/// The baseline's and the policy's value of a metric, in each pair of samples that both have one.
-pub(super) fn pairs(baseline: &[Sample], policy: &[Sample], metric: usize) -> Vec<(f64, f64)> {
-    let samples = baseline.iter().zip(policy);
-    samples
-        .filter_map(|(before, after)| before.value(metric).zip(after.value(metric)))
-        .collect()
-}
-
-/// The mean by which the policy's value of a metric exceeds the baseline's, and the direction of
-/// that difference if it is unlikely to be chance.
-pub(super) fn paired_difference(
-    pairs: &[(f64, f64)],
-    metric: usize,
-) -> Option<(Estimate, Option<Direction>)> {
-    let differences = Vec::from_iter(pairs.iter().map(|(before, after)| after - before));
-    let difference = Estimate::of(&differences)?;
+/// The change in one metric. Its interval is that of the mean difference per window, as a share of
+/// the baseline's mean.
+pub(super) fn change(baseline: &[Sample], policy: &[Sample], metric: usize) -> Option<Change> {
+    let (befores, differences): (Vec<f64>, Vec<f64>) = pairs(baseline, policy, metric)
+        .map(|(before, after)| (before, after - before))
+        .unzip();
+    let (before, difference) = (mean(befores.into_iter())?, Estimate::of(&differences)?);
     let is_significant = differences.len() >= FEWEST_PAIRS
         && difference
             .margin
             .is_some_and(|margin| difference.mean.abs() > margin);
-    let direction = Direction::of(metric, difference.mean);
-    Some((difference, is_significant.then_some(direction)))
-}
-
-/// The change in one metric. Its interval is that of the mean difference per window, as a share of
-/// the baseline's mean.
-pub(super) fn change(baseline: &[Sample], policy: &[Sample], metric: usize) -> Option<Change> {
-    let pairs = pairs(baseline, policy, metric);
-    let before = mean(pairs.iter().map(|pair| pair.0))?;
-    let (difference, direction) = paired_difference(&pairs, metric)?;
     let share = |part: f64| if part == 0.0 { 0.0 } else { part / before };
     let interval = difference
         .interval()
@@ -92,7 +73,8 @@ pub(super) fn change(baseline: &[Sample], policy: &[Sample], metric: usize) -> O
         baseline: before,
         value: before + difference.mean,
         interval,
-        direction: direction.filter(|_| is_sizeable),
+        direction: (is_significant && is_sizeable)
+            .then_some(Direction::of(metric, difference.mean)),
         is_sizeable,
         noticeable,
     })

@@ -123,11 +123,10 @@ impl Tally<'_> {
     /// Says why cells are inconclusive, since their changes may look large.
     fn doubt(&self) -> Option<String> {
         if self.with_few_jobs > 0 {
-            let cells = counted(self.with_few_jobs, "cell");
+            let cells = counted(self.with_few_jobs, "inconclusive cell");
             return Some(format!("In {cells}, {FEW_JOBS}."));
         }
-        (self.verdict() == Verdict::Inconclusive)
-            .then(|| no_clear_change("It", self.has_enough_repeats))
+        (self.verdict() == Verdict::Inconclusive).then(|| no_clear_change("It", self.basis))
     }
 
     fn sentences(&self, baseline: &str) -> [String; 2] {
@@ -227,7 +226,7 @@ pub fn document(done: &[Done], failures: &[String], has_page: bool) -> Document 
         (
             tally.verdict(),
             tally.withheld().is_some(),
-            std::cmp::Reverse(tally.verdicts),
+            std::cmp::Reverse((tally.verdicts, tally.with_few_jobs)),
         )
     });
     match best.zip(baseline) {

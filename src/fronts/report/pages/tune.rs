@@ -32,6 +32,11 @@ pub(super) fn way_forward(assessment: &Assessment) -> Option<String> {
             "tune on more jobs, or use --objective to give weight to the metric that got worse."
                 .into(),
         ),
+        _ if assessment.is_too_quiet => Some(
+            "tune on a busier part of the trace, or set --holdback-from to a time before its last \
+             congestion."
+                .into(),
+        ),
         _ => Some("tune on a longer or busier part of the trace.".into()),
     }
 }

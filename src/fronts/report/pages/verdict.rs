@@ -274,13 +274,8 @@ pub fn reason_for(policy: &str, judgement: &Judgement, is_same: bool, words: Wor
 fn gains_and_losses(policy: &str, judgement: &Judgement, is_same: bool, words: Words) -> String {
     const MOST_NAMED: usize = 3;
     let hedge = match judgement.basis {
-        Basis::Windows {
-            windows: ..FEWEST_PAIRS,
-        } => {
-            return format!(
-                "With fewer than {FEWEST_PAIRS} windows, no change can be distinguished from \
-                 chance."
-            );
+        basis @ Basis::Windows { .. } if !basis.is_enough() => {
+            return no_clear_change(policy, basis);
         }
         Basis::Repeats { .. } => "not in every replay with slightly varied job times",
         _ => "that could be chance",
@@ -365,20 +360,22 @@ fn gains_and_losses(policy: &str, judgement: &Judgement, is_same: bool, words: W
             format!("{policy} lowers {gains}, but {FEW_JOBS}.")
         }
         Verdict::Inconclusive if !gains.is_empty() => format!("{policy} lowers {gains}."),
-        Verdict::Inconclusive => no_clear_change(policy, judgement.basis.is_enough()),
+        Verdict::Inconclusive => no_clear_change(policy, judgement.basis),
     }
 }
 
 /// Says why no change is clear. `policy` is the subject of the sentence.
-pub fn no_clear_change(policy: &str, has_enough_repeats: bool) -> String {
-    if has_enough_repeats {
-        format!("{policy} changes no main metric by enough to matter and to rule out chance.")
-    } else {
-        format!(
-            "With fewer than {} repeats, no change can be distinguished from chance.",
-            FEWEST_PAIRS - 1
-        )
+pub fn no_clear_change(policy: &str, basis: Basis) -> String {
+    if basis.is_enough() {
+        return format!(
+            "{policy} changes no main metric by enough to matter and to rule out chance."
+        );
     }
+    let fewest = match basis {
+        Basis::Windows { .. } => format!("{FEWEST_PAIRS} windows"),
+        _ => format!("{} repeats", FEWEST_PAIRS - 1),
+    };
+    format!("With fewer than {fewest}, no change can be distinguished from chance.")
 }
 
 /// Adds each judged run's reason to its JSON.

@@ -123,7 +123,6 @@ fn row(choice: &Choice, number: usize, is_far: bool, words: Words) -> [Cell; 5] 
         _ if is_far => "Not proven",
         Verdict::Better => "A clear gain",
         Verdict::Mixed => "A gain, but some jobs lose",
-        Verdict::Inconclusive if choice.trial.judgement.rests_on_few_jobs => "Too few jobs gain",
         Verdict::Inconclusive => "It could be chance",
         Verdict::Worse => "Some jobs lose",
     };
