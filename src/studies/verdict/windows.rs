@@ -52,7 +52,7 @@ pub(super) fn change(baseline: &[Sample], policy: &[Sample], metric: usize) -> O
     let (befores, differences): (Vec<f64>, Vec<f64>) = pairs(baseline, policy, metric)
         .map(|(before, after)| (before, after - before))
         .unzip();
-    let (before, difference) = (mean(befores.into_iter())?, Estimate::of(&differences)?);
+    let (before, difference) = (mean(befores)?, Estimate::of(&differences)?);
     let is_significant = differences.len() >= FEWEST_PAIRS
         && difference
             .margin
