@@ -290,8 +290,8 @@ options! { SearchOptions for SearchSettings, "Search";
     /// The longest time to search. With this option, the result depends on the speed of the machine
     #[arg(long, value_name = "DURATION")]
     time: Option<Span>,
-    /// The percentage of the jobs, taken from the end, that is kept out of the search and used to
-    /// test the result. If those jobs hardly had to wait, Ares may hold back more
+    /// Test the result on this percentage of the jobs, taken from the end, and keep them out of the
+    /// search. If they queue much less than the other jobs, Ares also holds back earlier jobs
     #[arg(long, value_name = "PERCENT", default_value_t = SearchSettings::default().holdback, value_parser = percent)]
     holdback: f64,
     /// Test the result on the jobs submitted from this time on, instead of on a percentage of the

@@ -82,8 +82,8 @@ fn training_window(setup: &Setup, until: Millis) -> Window {
 }
 
 /// The times at which the held-back part may begin, with the latest first. The part first grows by
-/// shares of the jobs. One burst of small jobs can make up all of those, so it then grows by shares
-/// of the time.
+/// shares of the jobs. A flood of small jobs at the end can fill all of those shares, so the part
+/// then grows by shares of the time.
 fn possible_starts(setup: &Setup, least_percent: f64) -> Vec<Millis> {
     let jobs = &setup.trace.requests[setup.window.counted.clone()];
     let end = end_of(setup);

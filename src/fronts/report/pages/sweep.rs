@@ -120,8 +120,8 @@ impl Tally<'_> {
         })
     }
 
-    /// Says why cells are inconclusive, since their changes may look large.
-    fn doubt(&self) -> Option<String> {
+    /// An inconclusive cell can show a large change, so the summary says why it does not count.
+    fn why_inconclusive(&self) -> Option<String> {
         if self.with_few_jobs > 0 {
             let cells = counted(self.with_few_jobs, "inconclusive cell");
             return Some(format!("In {cells}, {FEW_JOBS}."));
@@ -222,6 +222,7 @@ pub fn document(done: &[Done], failures: &[String], has_page: bool) -> Document 
             !result.evidence.samples.is_empty() && !cell.policy.eq_ignore_ascii_case("recorded")
         })
         .map(|(cell, _)| &cell.policy);
+    // Of two policies with the same verdicts, prefer the one with gains that rest on few jobs.
     let best = tallies.iter().min_by_key(|tally| {
         (
             tally.verdict(),
@@ -233,7 +234,7 @@ pub fn document(done: &[Done], failures: &[String], has_page: bool) -> Document 
         Some((best, baseline)) => document.verdict.extend(
             best.sentences(baseline)
                 .into_iter()
-                .chain(best.doubt())
+                .chain(best.why_inconclusive())
                 .chain(best.withheld().map(Objection::sentence)),
         ),
         None => document.verdict.extend(extremes(done)),
