@@ -156,6 +156,71 @@ fn a_gain_for_the_tasks_of_one_array_counts_as_a_gain_for_one_job() {
 }
 
 #[test]
+fn a_gain_in_idle_capacity_alone_must_recur_within_the_window() {
+    // Each day, backfilling puts 11 jobs on a token that is idle while a wide job waits. A later
+    // pile of equal jobs waits so long that no statistic of the delay changes by much.
+    let day = |start: usize| {
+        let blockers = [(0, 10_000, 1), (40, 100, 2)];
+        let fillers = (0..11).map(|job| (80 + 40 * job, 800, 1));
+        let pile = (0..200).map(|job| (30_000 + 10 * job, 500, 1));
+        let jobs = blockers.into_iter().chain(fillers).chain(pile);
+        jobs.map(move |(submit, run_time, tokens)| {
+            format!("{},{run_time},{tokens},{}\n", start + submit, run_time + 60)
+        })
+    };
+    let compared = |days: usize| {
+        let folder = Folder::empty();
+        let rows: String = (0..days).flat_map(|number| day(number * DAY)).collect();
+        folder.write(
+            "t.csv",
+            format!("submit_s,runtime_s,tokens,limit_s\n{rows}"),
+        );
+        folder.json("replay t.csv --capacity 2 -p fcfs+strict -p fcfs+easy")["runs"][1].clone()
+    };
+    let (once, often) = (compared(1), compared(7));
+    for run in [&once, &often] {
+        assert_eq!(run["changes"]["idle_while_queued"]["direction"], "better");
+        assert_eq!(run["changes"]["mean_delay"]["direction"], Value::Null);
+    }
+    assert_eq!(answer(&once), json!(["inconclusive", "keep"]));
+    assert!(
+        once["reason"]
+            .as_str()
+            .unwrap()
+            .contains("too short a time")
+    );
+    assert_eq!(answer(&often), json!(["better", "adopt"]));
+}
+
+#[test]
+fn one_better_cell_among_many_does_not_earn_a_sweep_the_advice_to_adopt() {
+    let folder = with_bursts("limit_s", every_two_hours(2), loose_limit);
+    let swept = |other_rows: &str| {
+        for name in ["a.csv", "b.csv", "c.csv"] {
+            folder.write(
+                name,
+                format!("submit_s,runtime_s,tokens,limit_s\n{other_rows}"),
+            );
+        }
+        folder.write(
+            "s.toml",
+            "traces = ['t.csv', 'a.csv', 'b.csv', 'c.csv']\ncapacities = [1]\n\
+             policies = ['fcfs+strict', 'sjf+strict']",
+        );
+        folder.json("sweep s.toml")["verdicts"][0].clone()
+    };
+    let rare = swept(&burst(0, loose_limit));
+    assert_eq!(answer(&rare), json!(["better", "keep"]));
+    let [withheld, reason] = ["withheld", "reason"].map(|key| rare[key].as_str().unwrap());
+    assert!(withheld.contains("only 1 of the 4 cells") && reason.contains("too few jobs"));
+    assert_eq!(
+        answer(&swept("0,60,1,120\n")),
+        json!(["better", "adopt"]),
+        "cells with no queue do not count"
+    );
+}
+
+#[test]
 fn pushing_back_the_jobs_that_already_wait_is_no_gain() {
     let folder = Folder::empty();
     // All jobs take ten minutes, so no order can change the mean delay of all of them together.
@@ -333,6 +398,11 @@ fn a_flood_of_jobs_that_do_not_queue_does_not_hide_the_congestion_before_it() {
     let tuned = folder.json(TUNING);
     assert!(number(&tuned, "/unseen/runs/0/delay_min/jobs") > 300.0);
     assert_eq!(answer(&tuned), json!(["better", "adopt"]));
+    let says_so = |options: &str| {
+        let text = folder.run(&format!("{TUNING} {options}"));
+        text.replace('\n', " ").contains("More jobs than usual")
+    };
+    assert!(says_so("") && !says_so("--holdback-from 2d"));
 }
 
 #[test]

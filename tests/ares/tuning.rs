@@ -132,7 +132,7 @@ fn a_holdback_that_looks_like_a_fraction_is_queried() {
     assert!(
         said["warnings"]
             .to_string()
-            .contains("--holdback is a percentage, so only 0.2%"),
+            .contains("--holdback is a percentage, so it asks for only 0.2%"),
         "{}",
         said["warnings"]
     );
@@ -148,4 +148,25 @@ fn a_site_factor_is_replayed_at_the_interval_at_which_it_was_tuned() {
     );
     let [stored, same, default] = [0, 1, 2].map(|run| &json["runs"][run]["delay_min"]);
     assert!(stored == same && stored != default);
+}
+
+#[test]
+fn a_site_factor_is_written_more_often_if_the_training_jobs_queue_only_briefly() {
+    // Jobs arrive in pairs, so their mean queueing time is half of their run time.
+    let interval = |run_minutes: usize, options: &str| {
+        let folder = Folder::empty();
+        let rows: String = (0..60)
+            .map(|job| format!("{},{},1\n", job / 2 * 36_000, run_minutes * 60))
+            .collect();
+        folder.write("t.csv", format!("submit_s,runtime_s,tokens\n{rows}"));
+        folder.run(&format!(
+            "tune t.csv --capacity 1 --for slurm --evaluations 1 -o t.ares {options}"
+        ));
+        let text = folder.run("inspect t.ares").replace("\n ", "");
+        let (_, rest) = text.split_once("written every ").unwrap();
+        rest.split_once('.').unwrap().0.to_owned()
+    };
+    assert_eq!(interval(180, ""), "1m");
+    assert_eq!(interval(220, ""), "5m");
+    assert_eq!(interval(180, "--set site-refresh=5m"), "5m");
 }

@@ -16,7 +16,7 @@ use super::context::Context;
 use super::options::{ClusterOptions, TableOptions};
 use crate::core::error::{Error, Result};
 use crate::core::limits::SLURM_FACTOR;
-use crate::core::model::{Model, SiteMap};
+use crate::core::model::Model;
 use crate::core::workload::time::{SECOND, Span};
 use crate::edges::output::Destination;
 use crate::edges::output::protection::{append_privately, refuse_same};
@@ -115,6 +115,7 @@ impl Args {
             lever: self.lever(),
             range: self.site_range,
             max_updates: self.max_updates,
+            every: self.every,
             max_wait: self.max_wait,
             undoes_when_late: self.when_late == WhenLate::Undo,
             journal: self.journal.clone(),
@@ -157,14 +158,6 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
         return cycle(args, &model, &mut adviser, context);
     };
 
-    let tested_interval = model.steering.site.as_ref().map(SiteMap::refresh);
-    let shorter_interval = tested_interval.filter(|tested| args.apply && tested.0 < every.0);
-    context.warn(shorter_interval.map(|tested| {
-        format!(
-            "the model was judged with its factors written every {tested}, so its gain may not \
-             hold; pass --every {tested}"
-        )
-    }));
     let must_stop = Arc::new(AtomicBool::new(false));
     // Closing the terminal also stops the command. Under nohup there is no terminal, and SIGHUP
     // stays ignored.

@@ -3,12 +3,13 @@
 
 use serde::Serialize;
 
+use super::AdviseSettings;
 use crate::core::engine::{Cluster, State};
 use crate::core::error::Result;
 use crate::core::estimate::History;
 use crate::core::features::{Input, RangeCount, Schema};
 use crate::core::message::Message;
-use crate::core::model::Model;
+use crate::core::model::{Model, SiteMap};
 use crate::core::policy::PeakBacklog;
 use crate::core::policy::orders::{SiteFactors, SiteTerm};
 use crate::core::workload::time::{Millis, Span, minutes};
@@ -16,6 +17,7 @@ use crate::core::workload::{DEFAULT_SEED, Level, Request, Trace};
 use crate::edges::records::ImportanceMap;
 use crate::edges::slurm::conf::SlurmConf;
 use crate::edges::slurm::live::LiveJob;
+use crate::edges::slurm::live::journal::Lever;
 use crate::studies::labels::audit::schema_of;
 use crate::studies::labels::effects::{Curve, grid, probes, responses};
 use crate::studies::replay::check_gaps;
@@ -115,7 +117,9 @@ pub fn rate(
 }
 
 /// Returns the reasons why this model should not be applied to this cluster.
-pub fn objections(model: &Model, conf: &SlurmConf, sets_site_factor: bool) -> Vec<Message> {
+pub fn objections(model: &Model, conf: &SlurmConf, settings: &AdviseSettings) -> Vec<Message> {
+    let sets_site_factor = settings.lever == Lever::SiteFactor;
+    let judged_interval = model.steering.site.as_ref().map(SiteMap::refresh);
     let plugin = conf
         .site_factor_plugin
         .as_ref()
@@ -139,6 +143,15 @@ pub fn objections(model: &Model, conf: &SlurmConf, sets_site_factor: bool) -> Ve
                      {weights}, so tune it again"
                 )
                 .into()
+            }),
+        judged_interval
+            .filter(|judged| settings.every.is_some_and(|every| every.0 > judged.0))
+            .map(|judged| {
+                let text = format!(
+                    "the model was judged with its factors written every {judged}, and its gain \
+                     may not hold at a longer interval; use %s {judged}"
+                );
+                Message::new(text, &["every"])
             }),
         waiting_hurts(model).then(|| {
             Message::new(

@@ -42,6 +42,8 @@ pub struct AdviseSettings {
     pub lever: Lever,
     pub range: Option<u32>,
     pub max_updates: usize,
+    /// The interval at which the caller repeats the cycle, if it does.
+    pub every: Option<Span>,
     /// The longest that a job may wait.
     pub max_wait: Option<Span>,
     /// Whether all advice is undone once a job has waited longer than `max_wait`.
@@ -208,7 +210,7 @@ impl Adviser {
         self.refused.retain(|job| by_id.contains_key(job.as_str()));
         drop(by_id);
 
-        let mut warnings = objections(model, &conf, lever == Lever::SiteFactor);
+        let mut warnings = objections(model, &conf, settings);
         if settings.apply && !settings.force && !warnings.is_empty() {
             let ending = Message::new(". Pass %s to apply all the same", &["force"]);
             return Err(Error::unsuitable(Message::joined(

@@ -8,7 +8,7 @@ use crate::core::workload::time::Span;
 use crate::studies::replay::fidelity::Fidelity;
 use crate::studies::verdict::metrics::{LONGEST_DELAY, MEAN_DELAY};
 use crate::studies::verdict::{
-    Advice, Basis, Change, Direction, Evidence, Judgement, Objection, Verdict,
+    Advice, Basis, Change, Direction, Evidence, Judgement, NarrowGain, Objection, Verdict,
 };
 
 /// The metrics in a sweep's table, each with its JSON pointer into a run.
@@ -109,13 +109,13 @@ pub struct Tally<'d> {
     pub changes: [Vec<f64>; 2],
     /// The other metrics that are clearly worse in at least one cell.
     pub other_losses: BTreeSet<usize>,
-    /// The number of cells that are inconclusive only because their gain comes from too few jobs.
-    pub with_few_jobs: usize,
+    /// One entry for each cell that is inconclusive only because its gain is narrow.
+    pub narrow_gains: Vec<NarrowGain>,
     /// The basis of a cell that has enough data to tell a change from chance, if there is one, and
     /// otherwise that of any cell.
     pub basis: Basis,
-    /// The first reason for which the advice was withheld in a cell.
-    objection: Option<&'d Objection>,
+    /// Why the policy should not be adopted even if its overall verdict is `Better`.
+    objection: Option<Objection>,
 }
 
 impl<'d> Tally<'d> {
@@ -129,11 +129,13 @@ impl<'d> Tally<'d> {
         let basis = bases.max_by_key(|basis| basis.is_enough())?;
         Some(Self {
             policy: &cells[0].0.policy,
-            objection: judgements().find_map(|judgement| judgement.withheld.as_ref()),
-            with_few_jobs: judgements()
+            objection: judgements()
+                .find_map(|judgement| judgement.withheld.clone())
+                .or_else(|| Objection::to_rare_gains(judgements())),
+            narrow_gains: judgements()
                 .filter(|judgement| judgement.verdict == Verdict::Inconclusive)
-                .filter(|judgement| judgement.rests_on_few_jobs)
-                .count(),
+                .filter_map(|judgement| judgement.narrow_gain)
+                .collect(),
             basis,
             other_losses: judgements()
                 .flat_map(|judgement| judgement.main_changes(Direction::Worse))
@@ -154,11 +156,13 @@ impl<'d> Tally<'d> {
     }
 
     pub fn advice(&self) -> Advice {
-        Advice::of(self.verdict(), self.objection)
+        Advice::of(self.verdict(), self.objection.as_ref())
     }
 
     pub fn withheld(&self) -> Option<&Objection> {
-        self.objection.filter(|_| self.verdict() == Verdict::Better)
+        self.objection
+            .as_ref()
+            .filter(|_| self.verdict() == Verdict::Better)
     }
 
     /// The overall verdict. A policy is better if it gains in some cell and loses in none.

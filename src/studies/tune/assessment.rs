@@ -16,6 +16,8 @@ pub struct Assessment {
     pub shortfalls: Vec<String>,
     /// Whether jobs were held back but hardly queued.
     pub is_too_quiet: bool,
+    /// Whether more jobs were held back than the settings ask for, so as to include congestion.
+    pub has_larger_holdback: bool,
     pub training: Trial,
     pub unseen: Option<Trial>,
     /// The windows of both trials.
@@ -65,6 +67,7 @@ impl Assessment {
             advice,
             shortfalls,
             is_too_quiet,
+            has_larger_holdback: split.survey.has_grown,
             training,
             unseen,
             windows,
@@ -129,9 +132,7 @@ fn shortfalls_of(judgement: &Judgement) -> Vec<String> {
     let has_no_gain = judgement.main_changes(Direction::Better).next().is_none();
     let others = [
         has_no_gain.then(|| "no main metric is clearly better".into()),
-        judgement
-            .rests_on_few_jobs
-            .then(|| "its gain comes from too few jobs".into()),
+        judgement.narrow_gain.map(|narrow| narrow.clause().into()),
         (judgement.more_rejected > 0).then(|| "it rejects more jobs".into()),
         judgement
             .withheld

@@ -37,6 +37,8 @@ pub struct Split {
 pub struct Survey {
     /// The submission time of the first held-back job.
     held_back_from: Millis,
+    /// Whether more jobs are held back than the settings ask for, because those hardly queued.
+    pub has_grown: bool,
     /// Whether the jobs that are held back queue enough to test a policy.
     pub is_congested: bool,
     /// The training window is cut into equal parts of about a day. This is the total queueing time
@@ -128,6 +130,11 @@ impl Split {
 }
 
 impl Survey {
+    /// The mean queueing time of the `training` jobs, in milliseconds.
+    pub fn mean_queueing(&self, training: &Workload) -> f64 {
+        self.queueing_by_day.iter().sum::<f64>() / training.measured().count() as f64
+    }
+
     fn of(replays: &Replays, settings: &SearchSettings) -> Result<Self> {
         let setup = &replays.setup;
         let starts = match &settings.holdback_from {
@@ -161,6 +168,7 @@ impl Survey {
         }
         Ok(Self {
             held_back_from: start,
+            has_grown: start < starts[0],
             is_congested: congested.is_some(),
             queueing_by_day,
             fidelity: replays.fidelity(setup.workload(), &[baseline])?,

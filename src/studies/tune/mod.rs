@@ -328,7 +328,12 @@ impl Tuner {
             &training,
             baseline,
             setup.rules,
-            fixed.clone(),
+            Fixed {
+                site_refresh: fixed
+                    .site_refresh
+                    .or_else(|| space::shorter_refresh(split.survey.mean_queueing(&training))),
+                ..fixed.clone()
+            },
             settings.site_range,
             scenarios.longest_delay,
         )?;

@@ -161,7 +161,7 @@ impl Tuner {
         replays.baseline().require_one_pool()?;
         if search.holdback > 0.0 && search.holdback < 1.0 {
             let text = format!(
-                "%s is a percentage, so only {}% of the jobs are held back",
+                "%s is a percentage, so it asks for only {}% of the jobs",
                 search.holdback
             );
             replays.warnings.push(Message::new(text, &["holdback"]));

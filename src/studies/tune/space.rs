@@ -21,10 +21,19 @@ use crate::core::policy::{Admission, OrderKind, Policy};
 use crate::core::stats::rounded;
 use crate::core::workload::time::{HOUR, MINUTE, Millis, SECOND, Span};
 use crate::core::workload::{Level, Workload};
+use crate::studies::verdict::LEAST_SHARE;
 
 /// The range of a site factor that makes up Slurm's whole priority. It is wide enough to tell close
 /// scores apart.
 const LONE_FACTOR_RANGE: u32 = 1_000_000;
+
+/// The interval at which to write a site factor, if the default is too long for jobs that queue for
+/// this many milliseconds on average. A new job has no factor until the next writing, and so ranks
+/// behind the jobs that have one. That should cost it less than the smallest change that counts in
+/// a verdict.
+pub fn shorter_refresh(mean_queueing: f64) -> Option<Span> {
+    (SiteMap::DEFAULT_REFRESH.0 as f64 > LEAST_SHARE * mean_queueing).then_some(Span(MINUTE))
+}
 
 /// The choices that the user has made, which the search must not change.
 #[derive(Debug, Clone)]

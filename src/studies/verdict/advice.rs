@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Verdict;
+use super::{Judgement, Verdict};
 use crate::core::replay::Replay;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -69,6 +69,28 @@ impl Objection {
             "the model was tuned on some of these jobs",
             "compare it on later ones",
         )
+    }
+
+    /// Returns an objection if a policy is better in less than a third of the cells of a sweep in
+    /// which it makes any difference. A single comparison is `Better` by chance about one time in
+    /// twenty, so a large sweep usually has such a cell.
+    pub fn to_rare_gains<'j>(cells: impl Iterator<Item = &'j Judgement>) -> Option<Self> {
+        let differs = |cell: &&Judgement| {
+            let mut changes = cell.judged_changes();
+            changes.any(|(_, change)| change.value != change.baseline)
+        };
+        let verdicts = Vec::from_iter(cells.filter(differs).map(|cell| cell.verdict));
+        let is_better = |&&verdict: &&Verdict| verdict == Verdict::Better;
+        let (better, all) = (verdicts.iter().filter(is_better).count(), verdicts.len());
+        (3 * better < all).then(|| {
+            Self::new(
+                format!(
+                    "the policy is better in only {better} of the {all} cells in which it changes \
+                     anything, which could be chance"
+                ),
+                "compare it again on longer or busier windows",
+            )
+        })
     }
 
     pub fn sentence(&self) -> String {

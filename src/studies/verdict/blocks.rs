@@ -57,6 +57,16 @@ impl Cut {
         })
     }
 
+    /// Cuts the window into this many equal parts, however few jobs they have.
+    pub fn into_parts(workload: &Workload, count: usize) -> Self {
+        let span = workload.span();
+        Self {
+            count,
+            length: (span / count as Millis).max(1),
+            span,
+        }
+    }
+
     /// The index of the block that contains `time`. If a trial has moved the submissions closer
     /// together, the blocks shrink with them.
     fn block_at(self, workload: &Workload, time: Millis) -> usize {
@@ -65,7 +75,13 @@ impl Cut {
         (block as usize).min(self.count - 1)
     }
 
-    pub fn measure(self, workload: &Workload, schedule: &Schedule) -> Vec<Block> {
+    /// Calls `of_block` with the jobs and the metrics of each block.
+    pub fn measure<T>(
+        self,
+        workload: &Workload,
+        schedule: &Schedule,
+        of_block: impl Fn(&Workload, &Metrics) -> T,
+    ) -> Vec<T> {
         let totals = Totals::of_parts(workload, schedule, self.count, |time| {
             self.block_at(workload, time)
         });
@@ -80,7 +96,7 @@ impl Cut {
                 cooldown: workload.requests.len() - first_of(block + 1),
                 ..*workload
             };
-            Block::of(&jobs, schedule, totals)
+            of_block(&jobs, &Metrics::of_jobs(&jobs, schedule, totals))
         };
         totals.into_iter().enumerate().map(block).collect()
     }
@@ -97,8 +113,7 @@ pub struct Block {
 }
 
 impl Block {
-    fn of(workload: &Workload, schedule: &Schedule, totals: Totals) -> Self {
-        let metrics = Metrics::of_jobs(workload, schedule, totals);
+    pub fn of(workload: &Workload, schedule: &Schedule, metrics: &Metrics) -> Self {
         let mut bins = Vec::new();
         for (_, delay) in schedule.delays(workload) {
             let bin = (seconds(delay).ln_1p() / BIN_RATIO.ln()).ceil() as usize;
@@ -107,11 +122,11 @@ impl Block {
         }
         (1..bins.len()).for_each(|bin| bins[bin] += bins[bin - 1]);
         let jobs = METRICS.iter().map(|metric| match metric.pooling {
-            Pooling::Mean(jobs) => jobs(&metrics),
+            Pooling::Mean(jobs) => jobs(metrics),
             _ => 0,
         });
         Self {
-            sample: Sample::of(&metrics, workload.catalog.capacity),
+            sample: Sample::of(metrics, workload.catalog.capacity),
             jobs: jobs.collect(),
             delays_up_to: bins,
         }

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::blocks::{self, mean_of_groups};
 use super::evidence::{Evidence, Method};
-use super::metrics::{MEAN_DELAY, METRICS, Pooling, Sample, Unit};
+use super::metrics::{self, MEAN_DELAY, METRICS, Pooling, Sample, Unit};
 use super::windows;
 use crate::core::replay::breakdown::Kind;
 use crate::core::stats::{extent, mean};
@@ -185,10 +185,7 @@ impl Change {
             pairs = resample();
             interval = bootstrap_interval(share(exact), &pairs, cut.count);
         } else {
-            let samples = baseline.samples.iter().zip(&policy.samples);
-            pairs = samples
-                .filter_map(|(before, after)| of_sample(before).zip(of_sample(after)))
-                .collect();
+            pairs = metrics::pairs(&baseline.samples, &policy.samples, of_sample).collect();
             interval = extent(pairs.iter().copied().map(share));
             let means = (
                 mean(pairs.iter().map(|pair| pair.0))?,

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::advice::Objection;
 use super::blocks::{Block, Cut};
-use super::metrics::Sample;
-use super::subsets;
+use super::metrics::{Sample, Values};
+use super::{periods, subsets};
 use crate::core::replay::Schedule;
 use crate::core::replay::metrics::Metrics;
 use crate::core::workload::{Request, Workload};
@@ -30,8 +30,10 @@ pub struct Evidence {
     /// sampled window. It is empty for the recorded schedule.
     pub samples: Vec<Sample>,
     pub(super) blocks: Vec<Block>,
-    /// With repeats, a sample for each subset of the jobs of the unchanged trace.
-    pub(super) subsets: Vec<Sample>,
+    /// With repeats, the values for each subset of the jobs of the unchanged trace.
+    pub(super) subsets: Vec<Values>,
+    /// With repeats, the values for each period of the unchanged trace.
+    pub(super) periods: Vec<Values>,
     /// The metrics when the jobs that were already waiting at the start of the window are included.
     pub(super) with_earlier_jobs: Option<Sample>,
     /// How many of the jobs from before the window never start.
@@ -50,22 +52,25 @@ impl Evidence {
         metrics: &Metrics,
         method: Method,
     ) -> Self {
-        Self {
+        let mut evidence = Self {
             method,
             samples: vec![Sample::of(metrics, workload.catalog.capacity)],
-            blocks: match method {
-                Method::Blocks(cut) => cut.measure(workload, schedule),
-                _ => Vec::new(),
-            },
-            subsets: match method {
-                Method::Repeats => subsets::measure(workload, schedule),
-                _ => Vec::new(),
-            },
             with_earlier_jobs: with_earlier_jobs(workload, schedule),
             earlier_rejected: earlier_rejected(workload, schedule),
-            objection: None,
-            has_other_hardware: false,
+            ..Self::default()
+        };
+        match method {
+            Method::Repeats => {
+                evidence.subsets = subsets::measure(workload, schedule);
+                evidence.periods = periods::measure(workload, schedule);
+            }
+            Method::Blocks(cut) => {
+                let block = |jobs: &Workload, metrics: &Metrics| Block::of(jobs, schedule, metrics);
+                evidence.blocks = cut.measure(workload, schedule, block);
+            }
+            Method::Windows => {}
         }
+        evidence
     }
 
     pub fn of_windows(samples: Vec<Sample>) -> Self {

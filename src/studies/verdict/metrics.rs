@@ -245,7 +245,15 @@ pub const METRICS: [Metric; 17] = {
     ]
 };
 
-/// The values of the metrics in one replay.
+/// The value of each metric, in the order of [`METRICS`]. A sweep keeps many of these for each cell,
+/// so they hold nothing else.
+pub(super) type Values = [Option<f64>; METRICS.len()];
+
+pub(super) fn values(metrics: &Metrics) -> Values {
+    METRICS.each_ref().map(|metric| (metric.of)(metrics))
+}
+
+/// The values of the metrics in one replay, with what is needed to compare them.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Sample {
     /// In the order of [`METRICS`].
@@ -285,7 +293,7 @@ impl Sample {
                 .collect()
         };
         Self {
-            values: METRICS.iter().map(|metric| (metric.of)(metrics)).collect(),
+            values: values(metrics).into(),
             noticeable: METRICS.iter().map(noticeable).collect(),
             rejected: metrics.rejected,
             groups: Kind::ALL
@@ -304,12 +312,13 @@ impl Sample {
     }
 }
 
-/// The baseline's and the policy's value of a metric, in each pair of samples that both have one.
-pub(super) fn pairs(
-    baseline: &[Sample],
-    policy: &[Sample],
-    metric: usize,
+/// The baseline's and the policy's value of a statistic, for each repeat, block or other part in
+/// which both have one.
+pub(super) fn pairs<T>(
+    baseline: &[T],
+    policy: &[T],
+    statistic: impl Fn(&T) -> Option<f64>,
 ) -> impl Iterator<Item = (f64, f64)> {
-    let samples = baseline.iter().zip(policy);
-    samples.filter_map(move |(before, after)| before.value(metric).zip(after.value(metric)))
+    let both = baseline.iter().zip(policy);
+    both.filter_map(move |(before, after)| statistic(before).zip(statistic(after)))
 }

@@ -3,8 +3,9 @@
 //!
 //! `metrics` lists what is compared, `evidence` holds the measurements, and `change` tests the
 //! difference in one metric. The intervals for that test come from `repeats`, `blocks` or
-//! `windows`, and `subsets` checks that a gain does not come from a few jobs. `groups` finds the
-//! jobs that pay or gain, and `advice` turns the verdict into advice.
+//! `windows`. On a short window, `subsets` and `periods` check that a gain does not come from a few
+//! jobs or from a short time. `groups` finds the jobs that pay or gain, and `advice` turns the
+//! verdict into advice.
 
 mod advice;
 mod blocks;
@@ -12,6 +13,7 @@ mod change;
 mod evidence;
 mod groups;
 pub mod metrics;
+mod periods;
 mod repeats;
 mod subsets;
 #[cfg(test)]
@@ -26,7 +28,7 @@ pub use self::evidence::{Evidence, Method};
 pub use self::groups::Affected;
 use self::groups::most_affected;
 pub use self::metrics::Sample;
-use self::metrics::{IDLE_WHILE_QUEUED, LONGEST_DELAY, MEAN_DELAY, METRICS, Role};
+use self::metrics::{IDLE_WHILE_QUEUED, LONGEST_DELAY, MEAN_DELAY, METRICS, Role, pairs};
 pub use self::repeats::Repeats;
 pub use self::windows::Estimate;
 use crate::core::workload::time::DAY;
@@ -87,28 +89,20 @@ pub enum Basis {
 
 impl Basis {
     fn of(baseline: &Evidence, policy: &Evidence) -> Self {
-        let pairs = baseline.samples.len().min(policy.samples.len());
-        let delays = baseline
-            .blocks
-            .iter()
-            .zip(&policy.blocks)
-            .filter_map(|(before, after)| {
-                before
-                    .sample
-                    .value(MEAN_DELAY)
-                    .zip(after.sample.value(MEAN_DELAY))
-            });
+        let samples = baseline.samples.len().min(policy.samples.len());
+        let delays = || {
+            pairs(&baseline.blocks, &policy.blocks, |block| {
+                block.sample.value(MEAN_DELAY)
+            })
+        };
         match baseline.method {
-            Method::Repeats => Self::Repeats { pairs },
-            Method::Windows => Self::Windows { windows: pairs },
+            Method::Repeats => Self::Repeats { pairs: samples },
+            Method::Windows => Self::Windows { windows: samples },
             Method::Blocks(cut) => Self::Blocks {
                 blocks: cut.count,
                 block_days: cut.length / DAY,
-                won: delays
-                    .clone()
-                    .filter(|(before, after)| after < before)
-                    .count(),
-                lost: delays.filter(|(before, after)| after > before).count(),
+                won: delays().filter(|(before, after)| after < before).count(),
+                lost: delays().filter(|(before, after)| after > before).count(),
             },
         }
     }
@@ -123,6 +117,31 @@ impl Basis {
                 windows: ..FEWEST_PAIRS
             }
         )
+    }
+}
+
+/// Why a gain that is clear on a short window cannot be expected on later jobs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum NarrowGain {
+    FewJobs,
+    ShortTime,
+}
+
+impl NarrowGain {
+    /// Returns `None` if the gain in this metric is spread over enough jobs and enough time.
+    fn of(baseline: &Evidence, policy: &Evidence, metric: usize) -> Option<Self> {
+        if subsets::rests_on_few_jobs(&baseline.subsets, &policy.subsets, metric) {
+            return Some(Self::FewJobs);
+        }
+        periods::rests_on_short_time(&baseline.periods, &policy.periods, metric)
+            .then_some(Self::ShortTime)
+    }
+
+    pub fn clause(self) -> &'static str {
+        match self {
+            Self::FewJobs => "the gain comes from too few jobs to be expected on later ones",
+            Self::ShortTime => "the gain comes from too short a time to be expected on later jobs",
+        }
     }
 }
 
@@ -143,10 +162,10 @@ pub struct Judgement {
     /// began.
     #[serde(skip)]
     pub unearned: Vec<usize>,
-    /// Whether there are gains, and every one of them comes from too few jobs. Unless there is
-    /// also a loss, the verdict is then `Inconclusive`.
+    /// This is set if there are gains, and every one of them is narrow. Unless there is also a
+    /// loss, the verdict is then `Inconclusive`.
     #[serde(skip)]
-    pub rests_on_few_jobs: bool,
+    pub narrow_gain: Option<NarrowGain>,
     /// How many more jobs never start than under the baseline, including jobs from before the
     /// window.
     #[serde(skip)]
@@ -207,7 +226,7 @@ impl Judgement {
                 .map(|metric| Change::of_metric(baseline, policy, metric))
                 .collect(),
             unearned: Vec::new(),
-            rests_on_few_jobs: false,
+            narrow_gain: None,
             more_rejected: rejected(policy).saturating_sub(rejected(baseline)),
             who_pays: most_affected(baseline, policy, Direction::Worse),
             who_gains: most_affected(baseline, policy, Direction::Better),
@@ -243,14 +262,13 @@ impl Judgement {
         }
         let loses = judgement.main_changes(Direction::Worse).next().is_some()
             || judgement.more_rejected > 0;
-        let is_from_few_jobs =
-            |(metric, _)| subsets::rests_on_few_jobs(&baseline.subsets, &policy.subsets, metric);
-        judgement.rests_on_few_jobs = gains
-            && judgement
-                .main_changes(Direction::Better)
-                .all(is_from_few_jobs);
+        let all_narrow: Option<Vec<NarrowGain>> = judgement
+            .main_changes(Direction::Better)
+            .map(|(metric, _)| NarrowGain::of(baseline, policy, metric))
+            .collect();
+        judgement.narrow_gain = all_narrow.and_then(|gains| gains.first().copied());
         let verdict = match Verdict::of(gains, loses) {
-            Verdict::Better if judgement.rests_on_few_jobs => Verdict::Inconclusive,
+            Verdict::Better if judgement.narrow_gain.is_some() => Verdict::Inconclusive,
             verdict => verdict,
         };
         judgement.conclude(

@@ -6,7 +6,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::metrics::{MEAN_DELAY, METRICS, Pooling, Sample, pairs};
+use super::metrics::{MEAN_DELAY, METRICS, Pooling, Values, pairs, values};
 use crate::core::replay::Schedule;
 use crate::core::replay::metrics::Metrics;
 use crate::core::replay::timeline::Totals;
@@ -35,7 +35,7 @@ fn deal(workload: &Workload) -> Vec<(usize, usize)> {
 }
 
 /// Measures each subset that has jobs.
-pub fn measure(workload: &Workload, schedule: &Schedule) -> Vec<Sample> {
+pub fn measure(workload: &Workload, schedule: &Schedule) -> Vec<Values> {
     let dealt = deal(workload);
     let mut requests: Vec<Request> = workload.requests.to_vec();
     let subset = |number: usize| {
@@ -46,10 +46,7 @@ pub fn measure(workload: &Workload, schedule: &Schedule) -> Vec<Sample> {
             requests: &requests,
             ..*workload
         };
-        let metrics = Metrics::of_jobs(&jobs, schedule, Totals::default());
-        let mut sample = Sample::of(&metrics, workload.catalog.capacity);
-        sample.groups.clear();
-        sample
+        values(&Metrics::of_jobs(&jobs, schedule, Totals::default()))
     };
     let count = dealt.iter().map(|&(_, subset)| subset + 1).max();
     (0..count.unwrap_or(0)).map(subset).collect()
@@ -57,9 +54,10 @@ pub fn measure(workload: &Workload, schedule: &Schedule) -> Vec<Sample> {
 
 /// Whether the gain in this metric could be due to which jobs the window happens to hold. Only
 /// evidence from repeats has subsets.
-pub fn rests_on_few_jobs(baseline: &[Sample], policy: &[Sample], metric: usize) -> bool {
+pub fn rests_on_few_jobs(baseline: &[Values], policy: &[Values], metric: usize) -> bool {
     let count = |metric, shows_gain: fn(&(f64, f64)) -> bool| {
-        pairs(baseline, policy, metric).filter(shows_gain).count()
+        let subsets = pairs(baseline, policy, |subset| subset[metric]);
+        subsets.filter(shows_gain).count()
     };
     let showing = match METRICS[metric].pooling {
         // A total such as idle capacity belongs to the whole cluster, so a subset has no value for
@@ -76,11 +74,8 @@ mod tests {
     use crate::studies::verdict::metrics::{IDLE_WHILE_QUEUED, LONGEST_DELAY};
 
     /// Subsets in which every metric is 10, apart from the first ones, which have the given values.
-    fn subsets(first: &[Option<f64>]) -> Vec<Sample> {
-        let subset = |at: usize| Sample {
-            values: vec![*first.get(at).unwrap_or(&Some(10.0)); METRICS.len()],
-            ..Sample::default()
-        };
+    fn subsets(first: &[Option<f64>]) -> Vec<Values> {
+        let subset = |at: usize| [*first.get(at).unwrap_or(&Some(10.0)); METRICS.len()];
         (0..SUBSETS).map(subset).collect()
     }
 

@@ -96,19 +96,13 @@ fn a_large_rise_that_could_be_chance_has_no_winner() {
 #[test]
 fn a_gain_from_few_jobs_is_marked_whether_or_not_there_is_also_a_loss() {
     let with_subsets = |metrics: &[(usize, [f64; 8])], means: [f64; 8]| Evidence {
-        subsets: Vec::from_iter(
-            evidence(&[(MEAN_DELAY, means)])
-                .samples
-                .into_iter()
-                .cycle()
-                .take(11),
-        ),
+        subsets: Vec::from_iter((0..11).map(|at| [Some(means[at % 8]); METRICS.len()])),
         ..evidence(metrics)
     };
     let baseline = with_subsets(&[], [100.0; 8]);
     let outcome = |metrics: &[(usize, [f64; 8])], means| {
         let judgement = Judgement::of(&baseline, &with_subsets(metrics, means), false);
-        (judgement.verdict, judgement.rests_on_few_jobs)
+        (judgement.verdict, judgement.narrow_gain.is_some())
     };
     let (gain, loss) = ((MEAN_DELAY, [90.0; 8]), (MEDIAN, [132.0; 8]));
     let mut in_one = [100.0; 8];

@@ -49,9 +49,10 @@ impl Estimate {
 /// The change in one metric. Its interval is that of the mean difference per window, as a share of
 /// the baseline's mean.
 pub(super) fn change(baseline: &[Sample], policy: &[Sample], metric: usize) -> Option<Change> {
-    let (befores, differences): (Vec<f64>, Vec<f64>) = pairs(baseline, policy, metric)
-        .map(|(before, after)| (before, after - before))
-        .unzip();
+    let (befores, differences): (Vec<f64>, Vec<f64>) =
+        pairs(baseline, policy, |window| window.value(metric))
+            .map(|(before, after)| (before, after - before))
+            .unzip();
     let (before, difference) = (mean(befores)?, Estimate::of(&differences)?);
     let is_significant = differences.len() >= FEWEST_PAIRS
         && difference

@@ -1,7 +1,7 @@
 //! Builds the report of `ares sweep`: each policy's verdict over all cells of the grid, how much
 //! capacity a policy could save, and what the interval between rounds costs.
 
-use super::verdict::{FEW_JOBS, headline, no_clear_change};
+use super::verdict::{headline, no_clear_change};
 use super::words::named;
 use super::{sampled, validate};
 use crate::core::stats::extent;
@@ -122,14 +122,16 @@ impl Tally<'_> {
 
     /// An inconclusive cell can show a large change, so the summary says why it does not count.
     fn why_inconclusive(&self) -> Option<String> {
-        if self.with_few_jobs > 0 {
-            let cells = counted(self.with_few_jobs, "inconclusive cell");
-            return Some(format!("In {cells}, {FEW_JOBS}."));
+        if let Some(first) = self.narrow_gains.first() {
+            let cells = self.narrow_gains.iter().filter(|&narrow| narrow == first);
+            let cells = counted(cells.count(), "inconclusive cell");
+            return Some(format!("In {cells}, {}.", first.clause()));
         }
         (self.verdict() == Verdict::Inconclusive).then(|| no_clear_change("It", self.basis))
     }
 
-    fn sentences(&self, baseline: &str) -> [String; 2] {
+    /// The sentences that support the overall verdict.
+    fn reason(&self) -> Vec<String> {
         let (policy, [mean, longest]) = (named(self.policy), self.ranges());
         let losses: Vec<String> = self
             .other_losses
@@ -153,13 +155,14 @@ impl Tally<'_> {
             1 => format!("{} in its only cell", self.verdict().word()),
             all => format!("{} of its {all} cells", enumerated(&counts)),
         };
-        [
-            headline(self.verdict(), self.advice(), self.policy, baseline),
-            format!(
-                "The policy {policy} is {share}. It changes the mean delay by {mean}, and the \
-                 longest by {longest}.{losses}"
-            ),
-        ]
+        let changes = format!(
+            "The policy {policy} is {share}. It changes the mean delay by {mean}, and the longest \
+             by {longest}.{losses}"
+        );
+        [changes]
+            .into_iter()
+            .chain(self.why_inconclusive())
+            .collect()
     }
 }
 
@@ -167,8 +170,13 @@ impl Tally<'_> {
 pub fn verdicts(done: &[Done]) -> serde_json::Value {
     let policies = grouped(done, |(cell, _)| &cell.policy);
     let to_json = |tally: Tally| {
-        let verdict = tally.verdict();
-        serde_json::json!({"policy": tally.policy, "verdict": verdict, "advice": tally.advice(), "withheld": tally.withheld().map(Objection::sentence)})
+        serde_json::json!({
+            "policy": tally.policy,
+            "verdict": tally.verdict(),
+            "advice": tally.advice(),
+            "withheld": tally.withheld().map(Objection::sentence),
+            "reason": tally.reason().join(" "),
+        })
     };
     policies
         .iter()
@@ -222,20 +230,25 @@ pub fn document(done: &[Done], failures: &[String], has_page: bool) -> Document 
             !result.evidence.samples.is_empty() && !cell.policy.eq_ignore_ascii_case("recorded")
         })
         .map(|(cell, _)| &cell.policy);
-    // Of two policies with the same verdicts, prefer the one with gains that rest on few jobs.
+    // Of two policies with the same verdicts, prefer the one with more narrow gains.
     let best = tallies.iter().min_by_key(|tally| {
         (
             tally.verdict(),
             tally.withheld().is_some(),
-            std::cmp::Reverse((tally.verdicts, tally.with_few_jobs)),
+            std::cmp::Reverse((tally.verdicts, tally.narrow_gains.len())),
         )
     });
     match best.zip(baseline) {
         Some((best, baseline)) => document.verdict.extend(
-            best.sentences(baseline)
-                .into_iter()
-                .chain(best.why_inconclusive())
-                .chain(best.withheld().map(Objection::sentence)),
+            [headline(
+                best.verdict(),
+                best.advice(),
+                best.policy,
+                baseline,
+            )]
+            .into_iter()
+            .chain(best.reason())
+            .chain(best.withheld().map(Objection::sentence)),
         ),
         None => document.verdict.extend(extremes(done)),
     }

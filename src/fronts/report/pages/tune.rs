@@ -3,6 +3,7 @@
 
 use super::words::{Words, named};
 use super::{replay, rule, scorecard, validate, verdict};
+use crate::core::model::SiteMap;
 use crate::core::stats::percentile;
 use crate::fronts::report::chart::{Axis, BLUE, Chart, GREY, Mark, Series, colour, tint};
 use crate::fronts::report::numbers::{count, counted, percent};
@@ -78,7 +79,12 @@ pub fn document(setup: &Setup, tuning: &Tuning, name: &str, has_page: bool) -> D
                 format!("check the gain on later jobs, and ship it with `ares export {name}`.")
             }
             Target::Slurm => {
-                format!("check the gain on later jobs, and try it with `ares advise {name}`.")
+                let site = tuning.model.steering.site.as_ref();
+                let every = site.map_or(SiteMap::DEFAULT_REFRESH, SiteMap::refresh);
+                format!(
+                    "check the gain on later jobs, and try it with `ares advise {name} --every \
+                     {every}`."
+                )
             }
         }),
         false => way_forward(assessment),
@@ -226,6 +232,10 @@ pub(super) fn add_verdict(
         None => "No jobs were held back for testing, so this is measured on the jobs used for \
             tuning, and is likely to be too optimistic."
             .into(),
+        Some(_) if assessment.has_larger_holdback => format!(
+            "This is measured on {jobs} that the tuning did not see. More jobs than usual were \
+             held back, because the last ones queued too little to test a policy."
+        ),
         Some(_) => format!("This is measured on {jobs} that the tuning did not see."),
     });
     document

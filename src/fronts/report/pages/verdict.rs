@@ -14,8 +14,6 @@ use crate::studies::verdict::{
     Verdict,
 };
 
-pub const FEW_JOBS: &str = "the gain comes from too few jobs to be expected on later ones";
-
 /// A policy with its verdict.
 pub type Judged<'r> = (&'r Run, &'r Judgement);
 
@@ -274,9 +272,6 @@ pub fn reason_for(policy: &str, judgement: &Judgement, is_same: bool, words: Wor
 fn gains_and_losses(policy: &str, judgement: &Judgement, is_same: bool, words: Words) -> String {
     const MOST_NAMED: usize = 3;
     let hedge = match judgement.basis {
-        basis @ Basis::Windows { .. } if !basis.is_enough() => {
-            return no_clear_change(policy, basis);
-        }
         Basis::Repeats { .. } => "not in every replay with slightly varied job times",
         _ => "that could be chance",
     };
@@ -356,10 +351,10 @@ fn gains_and_losses(policy: &str, judgement: &Judgement, is_same: bool, words: W
         Verdict::Inconclusive if is_same => {
             format!("{policy} gives exactly the same schedule.")
         }
-        Verdict::Inconclusive if judgement.rests_on_few_jobs => {
-            format!("{policy} lowers {gains}, but {FEW_JOBS}.")
-        }
-        Verdict::Inconclusive if !gains.is_empty() => format!("{policy} lowers {gains}."),
+        Verdict::Inconclusive if !gains.is_empty() => match judgement.narrow_gain {
+            Some(narrow) => format!("{policy} lowers {gains}, but {}.", narrow.clause()),
+            None => format!("{policy} lowers {gains}."),
+        },
         Verdict::Inconclusive => no_clear_change(policy, judgement.basis),
     }
 }
@@ -408,7 +403,7 @@ pub fn next_step(runs: &[Run]) -> Option<String> {
     Some(match judgement.verdict {
         Verdict::Better if judgement.withheld.is_some() => return None,
         Verdict::Better => "check the gain on other jobs too, with --from and --until.".into(),
-        Verdict::Inconclusive if judgement.rests_on_few_jobs => {
+        Verdict::Inconclusive if judgement.narrow_gain.is_some() => {
             "compare the policies on more jobs.".into()
         }
         Verdict::Inconclusive if judgement.basis.is_enough() => {

@@ -1,0 +1,60 @@
+//! Tests whether a gain on a short window is spread over enough time to be expected again.
+//!
+//! The longest waits and the cluster's totals are mostly set by the worst period of congestion.
+//! Every repeat, and every subset of the jobs, contains that same period. The window is therefore
+//! also cut into equal periods, and a gain in such a metric has to show across them.
+
+use super::blocks::Cut;
+use super::metrics::{METRICS, Pooling, Values, pairs, values};
+use crate::core::replay::Schedule;
+use crate::core::workload::Workload;
+
+const PERIODS: usize = 11;
+
+/// Measures each period.
+pub fn measure(workload: &Workload, schedule: &Schedule) -> Vec<Values> {
+    Cut::into_parts(workload, PERIODS).measure(workload, schedule, |_, metrics| values(metrics))
+}
+
+/// Whether the gain in this metric could be due to luck in one period of congestion. Only evidence
+/// from repeats has periods.
+pub fn rests_on_short_time(baseline: &[Values], policy: &[Values], metric: usize) -> bool {
+    let follows_peaks = matches!(
+        METRICS[metric].pooling,
+        Pooling::Longest | Pooling::Percentile(51..) | Pooling::Sum
+    );
+    let count = |is_counted: fn(&(f64, f64)) -> bool| {
+        let periods = pairs(baseline, policy, |period| period[metric]);
+        periods.filter(is_counted).count()
+    };
+    let lower = count(|(before, after)| after < before);
+    let higher = count(|(before, after)| after > before);
+    // This is a sign test, which ignores the periods in which nothing changes. Five periods to
+    // none, seven to one, and nine to two each happen by chance about 3% of the time.
+    follows_peaks && !baseline.is_empty() && lower < 5 + 2 * higher
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::studies::verdict::metrics::{IDLE_WHILE_QUEUED, LONGEST_DELAY, MEAN_DELAY};
+
+    /// Whether a gain fails the test if the metric is lower and higher in these numbers of periods.
+    fn fails(metric: usize, lower: usize, higher: usize) -> bool {
+        let period = |value: f64| [Some(value); METRICS.len()];
+        let mut after = [vec![period(1.0); lower], vec![period(11.0); higher]].concat();
+        after.resize(PERIODS, period(10.0));
+        rests_on_short_time(&[period(10.0); PERIODS], &after, metric)
+    }
+
+    #[test]
+    fn a_gain_in_a_peak_or_a_total_must_show_in_most_periods_that_change() {
+        for metric in [LONGEST_DELAY, IDLE_WHILE_QUEUED] {
+            for (fewest_lower, higher) in [(5, 0), (7, 1), (9, 2)] {
+                assert!(!fails(metric, fewest_lower, higher));
+                assert!(fails(metric, fewest_lower - 1, higher));
+            }
+        }
+        assert!(!fails(MEAN_DELAY, 1, 0));
+    }
+}
