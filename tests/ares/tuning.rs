@@ -139,15 +139,53 @@ fn a_holdback_that_looks_like_a_fraction_is_queried() {
 }
 
 #[test]
-fn a_site_factor_is_replayed_at_the_interval_at_which_it_was_tuned() {
+fn a_site_factor_is_replayed_with_the_cycles_for_which_it_was_tuned() {
     let folder = Folder::with_samples();
-    folder.run("tune data/site --set site-refresh=1m --evaluations 13 -o t.ares");
-    let json = folder.json(
-        "replay data/site --repeats 0 -p t.ares -p t.ares:site-refresh=1m -p \
-         t.ares:site-refresh=5m",
+    folder.run(
+        "tune data/site --set site-refresh=30s --set site-updates=1 --evaluations 13 -o t.ares",
     );
-    let [stored, same, default] = [0, 1, 2].map(|run| &json["runs"][run]["delay_min"]);
-    assert!(stored == same && stored != default);
+    let delay = |parameters: &str| {
+        let json = folder.json(&format!(
+            "replay data/site --repeats 0 -p t.ares{parameters}"
+        ));
+        json["runs"][0]["delay_min"].clone()
+    };
+    let stored = delay("");
+    assert_eq!(stored, delay(":site-refresh=30s,site-updates=1"));
+    assert_ne!(stored, delay(":site-refresh=5m"));
+    assert_ne!(stored, delay(":site-updates=200"));
+}
+
+#[test]
+fn a_replay_updates_no_more_site_factors_in_a_cycle_than_advise_does() {
+    // Two cycles pass while the first job runs. The model prefers the last of the other jobs.
+    let last_to_start = |waiting: usize, parameters: &str| {
+        let folder = Folder::empty();
+        let rows: String = (1..=waiting)
+            .map(|job| format!("{job},1,0.1,1,{}\n", 1000 - job))
+            .collect();
+        folder.write(
+            "t.csv",
+            format!("job_id,submit_s,runtime_s,tokens,limit_s\n0,0,700,1,1000\n{rows}"),
+        );
+        folder.write("short.toml", "score = 'limit'");
+        let table = folder.run(&format!(
+            "replay t.csv --capacity 1 --round 0 -p multifactor:site=short.toml{parameters} \
+             --jobs-out -"
+        ));
+        let start_and_id = |row: &str| {
+            let cells = Vec::from_iter(row.rsplit(','));
+            let [start, id] = [9, 11].map(|at| cells[at].parse::<f64>().unwrap());
+            (start, id as usize)
+        };
+        let jobs = table.lines().skip(1).map(start_and_id);
+        jobs.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap().1
+    };
+    // The jobs that still have no factor start last, in the order of their submission.
+    assert_eq!(last_to_start(410, ""), 10);
+    assert_eq!(last_to_start(410, ",site-updates=150"), 110);
+    assert_eq!(last_to_start(400, ""), 1);
+    assert_eq!(last_to_start(410, ",site-refresh=0"), 1);
 }
 
 #[test]

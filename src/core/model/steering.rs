@@ -118,10 +118,18 @@ pub struct SiteMap {
     /// How often the factors were written in the replays, if that was not the default.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub refresh: Option<Span>,
+    /// The most jobs that were updated at a time in the replays, if that was not the default.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub most_updates: Option<u32>,
 }
 
 impl SiteMap {
     pub const DEFAULT_REFRESH: Span = Span(5 * MINUTE);
+    pub const DEFAULT_UPDATES: u32 = 200;
+
+    pub fn most_updates(&self) -> u32 {
+        self.most_updates.unwrap_or(Self::DEFAULT_UPDATES)
+    }
 
     pub fn refresh(&self) -> Span {
         self.refresh.unwrap_or(Self::DEFAULT_REFRESH)

@@ -52,9 +52,9 @@ pub struct Args {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(SLURM_FACTOR)), visible_alias = "range")]
     site_range: Option<u32>,
     /// The most jobs to update in one cycle (one pass over the queue). The largest changes are made
-    /// first
-    #[arg(long, value_name = "N", default_value_t = 200)]
-    max_updates: usize,
+    /// first [default: the number stored in the model, else 200]
+    #[arg(long, value_name = "N")]
+    max_updates: Option<u32>,
     /// Keep running, and start a new cycle at this interval, even while the Slurm controller is
     /// down
     #[arg(long, value_name = "DURATION")]

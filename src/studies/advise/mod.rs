@@ -24,7 +24,7 @@ use crate::core::error::{Error, Result};
 use crate::core::features::RangeCount;
 use crate::core::keyword::Keyword;
 use crate::core::message::Message;
-use crate::core::model::Model;
+use crate::core::model::{Model, SiteMap};
 use crate::core::policy::PeakBacklog;
 use crate::core::policy::orders::SiteTerm;
 use crate::core::workload::time::{MINUTE, Millis, Span};
@@ -41,7 +41,8 @@ pub struct AdviseSettings {
     pub force: bool,
     pub lever: Lever,
     pub range: Option<u32>,
-    pub max_updates: usize,
+    /// The most jobs to update in a cycle, if not as many as when the model was judged.
+    pub max_updates: Option<u32>,
     /// The interval at which the caller repeats the cycle, if it does.
     pub every: Option<Span>,
     /// The longest that a job may wait.
@@ -223,6 +224,8 @@ impl Adviser {
         let weights = conf.cluster.priority.weights();
         let default_range = site_map.map_or(weights.site_range(), |site_map| site_map.range);
         let range = settings.range.unwrap_or(default_range);
+        let default_updates = site_map.map_or(SiteMap::DEFAULT_UPDATES, SiteMap::most_updates);
+        let most_updates = settings.max_updates.unwrap_or(default_updates);
 
         let (mut past, read) = past::read(settings, model, &mut warnings)?;
         let time = live::now();
@@ -240,6 +243,7 @@ impl Adviser {
             model: model.clone(),
             range,
             refresh: 0,
+            most_updates,
         };
         let (advice, outside_range) = rate(
             &term,
@@ -273,7 +277,7 @@ impl Adviser {
                 &jobs,
                 &proposals,
                 lever,
-                settings.max_updates,
+                most_updates as usize,
                 journal,
                 &mut self.refused,
             )?);

@@ -538,6 +538,7 @@ impl PolicyReader {
         });
         let range = map.map_or(site.weights.site_range(), |map| map.range);
         let refresh = map.map_or(SiteMap::DEFAULT_REFRESH, SiteMap::refresh);
+        let updates = map.map_or(SiteMap::DEFAULT_UPDATES, SiteMap::most_updates);
         let history = model
             .as_ref()
             .and_then(|model| model.steering.history.clone())
@@ -549,6 +550,7 @@ impl PolicyReader {
                 model,
                 range,
                 refresh: parameters.span("site-refresh")?.unwrap_or(refresh).0,
+                most_updates: parameters.whole("site-updates", 1)?.unwrap_or(updates),
             })
         };
         Ok(Policy {

@@ -297,6 +297,7 @@ mod tests {
                     range: 1,
                     scores: None,
                     refresh: None,
+                    most_updates: None,
                     tuned_for: SlurmWeights::UNSET,
                 }),
                 ..Steering::default()

@@ -19,8 +19,9 @@ use crate::studies::replay::{
 use std::path::Path;
 use std::sync::Arc;
 
-/// This parameter describes the model to be learned, and not the baseline.
+/// These two parameters describe the model to be learned, and not the baseline.
 const SITE_REFRESH: &str = "site-refresh";
+const SITE_UPDATES: &str = "site-updates";
 
 impl Tuner {
     pub fn prepare(trace: &Path, settings: &TuneSettings) -> Result<Self> {
@@ -56,9 +57,14 @@ impl Tuner {
                 ["declared", "history"],
             ));
         }
-        let is_refresh = |pair: &mut Pair| Parameters::same_name(&pair.name, SITE_REFRESH);
-        let refreshes = Vec::from_iter(replay.policy.set.extract_if(.., is_refresh));
-        let site_refresh = Parameters::new(&refreshes, &[]).span(SITE_REFRESH)?;
+        let is_for_model = |pair: &mut Pair| {
+            Parameters::same_name(&pair.name, SITE_REFRESH)
+                || Parameters::same_name(&pair.name, SITE_UPDATES)
+        };
+        let for_model = Vec::from_iter(replay.policy.set.extract_if(.., is_for_model));
+        let mut parameters = Parameters::new(&for_model, &[]);
+        let site_refresh = parameters.span(SITE_REFRESH)?;
+        let site_updates = parameters.whole(SITE_UPDATES, 1)?;
         let seed = seed.unwrap_or(DEFAULT_SEED);
         let mut trace = TraceFile {
             seed,
@@ -85,11 +91,11 @@ impl Tuner {
                 &["for", "estimates"],
             ));
         }
-        if site_refresh.is_some()
+        if let Some(Pair { name, .. }) = for_model.first()
             && (target != Target::Slurm || search.learner == Some(Form::Weights))
         {
             return Err(Error::setting(
-                "the parameter site-refresh only applies to a model that is tuned with %s slurm",
+                format!("the parameter {name} only applies to a model that is tuned with %s slurm"),
                 &["for"],
             ));
         }
@@ -103,6 +109,7 @@ impl Tuner {
             target,
             has_conf,
             site_refresh,
+            site_updates,
             is_for_forest: search.learner == Some(Form::Forest),
             real_policy: reader.side.real_policy(),
         };

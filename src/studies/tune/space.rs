@@ -49,6 +49,8 @@ pub struct Fixed {
     pub has_conf: bool,
     /// How often the site factor is written, if not at the default interval.
     pub site_refresh: Option<Span>,
+    /// The most jobs whose site factors are written at a time, if not the default number.
+    pub site_updates: Option<u32>,
     /// Whether a monotone forest of the standard features must be able to follow the score.
     pub is_for_forest: bool,
     /// The real cluster's policy, if the user's files describe it.
@@ -197,6 +199,7 @@ impl Space {
             scores,
             tuned_for: site.weights.clone(),
             refresh: self.fixed.site_refresh,
+            most_updates: self.fixed.site_updates,
         })
     }
 
@@ -227,6 +230,7 @@ impl Space {
                     model,
                     range: *range,
                     refresh: refresh.0,
+                    most_updates: self.fixed.site_updates.unwrap_or(SiteMap::DEFAULT_UPDATES),
                 };
                 Policy {
                     order: OrderKind::Multifactor(site.clone(), Some(term)),

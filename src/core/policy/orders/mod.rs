@@ -16,6 +16,7 @@ mod outside;
 mod plan;
 mod scored;
 mod site_term;
+mod written_factors;
 
 use std::sync::Arc;
 

@@ -9,8 +9,9 @@ use rustc_hash::FxHashMap;
 use super::accrual::Accrual;
 use super::basic::{lane_by_age, likeness_by_age};
 use super::fair_share::Standing;
-use super::site_term::{SiteFactors, SiteTerm};
-use crate::core::engine::{Handle, Job, JobId, State};
+use super::site_term::SiteTerm;
+use super::written_factors::WrittenFactors;
+use crate::core::engine::{Handle, Job, State};
 use crate::core::error::Result;
 use crate::core::features::RangeCount;
 use crate::core::model::SlurmWeights;
@@ -30,7 +31,7 @@ pub struct Multifactor {
     /// of its configuration.
     partitions: Arc<[(f64, u16)]>,
     qos: Arc<[f64]>,
-    site: Option<Refreshed>,
+    site: Option<WrittenFactors>,
     groups: FxHashMap<(usize, u32, u32, u64), u64>,
     /// Priorities only change at the end of a period, when a user joins, or when the site factors
     /// are written. This holds the period's end, the tree's size and the time of writing as last
@@ -38,27 +39,9 @@ pub struct Multifactor {
     edition: ((Millis, usize, Option<Millis>), u64),
 }
 
-/// The site factors as they were last written to the cluster. A job that arrived later has no
-/// factor yet.
-#[derive(Clone)]
-struct Refreshed {
-    every: Millis,
-    at: Option<Millis>,
-    source: SiteFactors,
-    factors: FxHashMap<JobId, u32>,
-}
-
 impl Multifactor {
     pub fn new(site: &SlurmSite, term: Option<&SiteTerm>, catalog: &Catalog) -> Result<Self> {
-        let refreshed = |term: &SiteTerm| {
-            let (every, factors) = (term.refresh, FxHashMap::default());
-            SiteFactors::new(term, catalog).map(|source| Refreshed {
-                every,
-                at: None,
-                source,
-                factors,
-            })
-        };
+        let written = |term| WrittenFactors::new(term, catalog);
         Ok(Self {
             weights: site.weights.clone(),
             standing: Standing::new(site, catalog),
@@ -81,7 +64,7 @@ impl Multifactor {
                 .iter()
                 .map(|name| site.qos_factor(name))
                 .collect(),
-            site: term.map(refreshed).transpose()?,
+            site: term.map(written).transpose()?,
             groups: FxHashMap::default(),
             edition: Default::default(),
         })
@@ -236,16 +219,8 @@ impl Ranker for Multifactor {
 
     fn begin_round(&mut self, queue: &mut dyn Iterator<Item = &Job>, state: &State) {
         self.standing.last_period_end(state);
-        let Some(site) = &mut self.site else { return };
-        let since_refresh = state.cluster.elapsed().checked_rem_euclid(site.every);
-        let due = state.now() - since_refresh.unwrap_or(0);
-        if site.at.replace(due) != Some(due) {
-            site.factors.clear();
-            let ratings =
-                site.source
-                    .rate(queue.filter(|job| job.request.submit <= due), state, due);
-            site.factors
-                .extend(ratings.iter().map(|rating| (rating.job, rating.factor)));
+        if let Some(site) = &mut self.site {
+            site.catch_up(queue, state);
         }
     }
 

@@ -20,6 +20,8 @@ pub struct SiteTerm {
     pub range: u32,
     /// How often the factors are written, or 0 for every round.
     pub refresh: Millis,
+    /// The most jobs whose factors are written at a time, unless `refresh` is 0.
+    pub most_updates: u32,
 }
 
 #[derive(Debug, Clone, Copy)]

@@ -241,9 +241,10 @@ pub fn add_formula(document: &mut Document, model: &Model) {
             );
             format!(
                 "As Slurm's site factor: {} at {best}, falling to 0 at {worst}, and \
-                     written every {}. Tuned for the weights {}.",
+                     written every {}. The limit on updates is {} each time. Tuned for the weights {}.",
                 site.range,
                 site.refresh(),
+                count(site.most_updates() as usize),
                 site.tuned_for
             )
         }),

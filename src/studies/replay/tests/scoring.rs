@@ -150,7 +150,7 @@ proptest! {
     #[test]
     fn predict_compare_advise_and_an_exported_file_rank_a_queue_as_a_replay_does(seed: u64) {
         let ((trace, rules), model) = (random_trace(seed), Arc::new(random_model(seed)));
-        let term = SiteTerm { model: model.clone(), range: 1_000_000, refresh: 0 };
+        let term = SiteTerm { model: model.clone(), range: 1_000_000, refresh: 0, most_updates: 1 };
         let site = SiteFactors::new(&term, &trace.catalog).unwrap();
         let policy = Policy::of_model("random", model.clone(), None);
         let mut paths = Paths { file: exported(&model), model, site, peak: PeakBacklog::default(), rounds: 0 };
