@@ -103,6 +103,23 @@ fn a_job_that_slurm_refuses_takes_no_other_jobs_turn() {
 }
 
 #[test]
+fn a_model_is_applied_in_the_cycles_under_which_it_was_judged() {
+    let folder = cluster("1 60 1 1 10 100; 2 60 1 2 20 100; 3 60 1 4 30 100; 4 60 1 8 40 100");
+    tune(
+        &folder,
+        "--for slurm --estimates declared --set site-refresh=2m --set site-updates=2",
+    );
+    let refusal =
+        |options: &str| failed(1, advise(&folder, &format!("tuned.ares --apply {options}")));
+    assert!(refusal("--every 3m").contains("use --every 2m"));
+    assert!(refusal("--max-updates 1").contains("leave out --max-updates"));
+    // The model is still refused, because it was tuned without repeats.
+    assert!(!refusal("--every 2m --max-updates 2").contains("was judged with"));
+    let applied = advice(&folder, "tuned.ares --apply --force");
+    assert_eq!(applied["updates"]["sent"], 2);
+}
+
+#[test]
 fn an_undo_that_leaves_a_value_fails_and_can_be_repeated() {
     let folder = cluster(FOUR_JOBS);
     advice(&folder, "short.toml --apply --range 300");

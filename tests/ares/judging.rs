@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Folder, SiteJob, number};
+use crate::support::{Folder, SiteJob, failed, number};
 
 const HOUR: usize = 3600;
 const DAY: usize = 24 * HOUR;
@@ -214,9 +214,9 @@ fn one_better_cell_among_many_does_not_earn_a_sweep_the_advice_to_adopt() {
     let [withheld, reason] = ["withheld", "reason"].map(|key| rare[key].as_str().unwrap());
     assert!(withheld.contains("only 1 of the 4 cells") && reason.contains("too few jobs"));
     assert_eq!(
-        answer(&swept("0,60,1,120\n")),
+        answer(&swept("0,60,1,120\n1,60.5,1,121\n2,60,1,120\n")),
         json!(["better", "adopt"]),
-        "cells with no queue do not count"
+        "cells in which next to nothing changes do not count"
     );
 }
 
@@ -286,6 +286,21 @@ fn the_advice_is_withheld_from_a_gain_that_the_real_cluster_would_not_see() {
         answer(&far.json("sweep s.toml")["verdicts"][0]),
         json!(["better", "keep"])
     );
+}
+
+#[test]
+fn a_site_factor_that_is_written_faster_than_advise_can_is_not_adopted() {
+    let folder = with_bursts("limit_s", every_two_hours(2), loose_limit);
+    folder.write("short.toml", "score = 'limit'");
+    let answer_at = |interval: &str| {
+        let policy = format!("multifactor:site=short.toml,site-refresh={interval}");
+        answer(&folder.json(&format!("replay t.csv --capacity 1 -p fcfs -p {policy}"))["runs"][1])
+    };
+    assert_eq!(answer_at("1s"), json!(["better", "adopt"]));
+    assert_eq!(answer_at("0"), json!(["better", "keep"]));
+    let tuning = format!("{TUNING} --for slurm --set site-refresh=0");
+    let refusal = failed(2, folder.command(&tuning).output().unwrap());
+    assert!(refusal.contains("must be at least 1s"), "{refusal}");
 }
 
 #[test]
@@ -400,7 +415,7 @@ fn a_flood_of_jobs_that_do_not_queue_does_not_hide_the_congestion_before_it() {
     assert_eq!(answer(&tuned), json!(["better", "adopt"]));
     let says_so = |options: &str| {
         let text = folder.run(&format!("{TUNING} {options}"));
-        text.replace('\n', " ").contains("More jobs than usual")
+        text.replace('\n', " ").contains("part was enlarged")
     };
     assert!(says_so("") && !says_so("--holdback-from 2d"));
 }

@@ -472,12 +472,10 @@ fn each_obstacle_gets_a_clear_message() {
             .contains("waiting longer makes a job less urgent")
     );
     cluster.run("ares tune data/site --evaluations 1 --repeats 0 -o doubted.ares");
-    let refusal = |every: &str| {
-        said(&mut cluster.command(&format!("ares advise doubted.ares --apply --every {every}")))
-    };
-    let (as_judged, too_seldom) = (refusal("1m"), refusal("5m"));
-    assert!(as_judged.contains("advised against this model") && !as_judged.contains("--every"));
-    assert!(too_seldom.contains("use --every 1m"), "{too_seldom}");
+    assert!(
+        said(&mut cluster.command("ares advise doubted.ares --apply"))
+            .contains("advised against this model")
+    );
     assert_eq!(cluster.factors(&ids), ["0"; 2]);
 
     cluster.controller("stop");

@@ -156,6 +156,16 @@ fn a_site_factor_is_replayed_with_the_cycles_for_which_it_was_tuned() {
     assert_ne!(stored, delay(":site-updates=200"));
 }
 
+/// Each job's id and first start, from the table that `--jobs-out` writes.
+fn starts_by_id(table: &str) -> Vec<(usize, f64)> {
+    let id_and_start = |row: &str| {
+        // The cells are counted from the end, because the policy's name can contain commas.
+        let cells = Vec::from_iter(row.rsplit(','));
+        (cells[11].parse().unwrap(), cells[9].parse().unwrap())
+    };
+    table.lines().skip(1).map(id_and_start).collect()
+}
+
 #[test]
 fn a_replay_updates_no_more_site_factors_in_a_cycle_than_advise_does() {
     // Two cycles pass while the first job runs. The model prefers the last of the other jobs.
@@ -173,19 +183,38 @@ fn a_replay_updates_no_more_site_factors_in_a_cycle_than_advise_does() {
             "replay t.csv --capacity 1 --round 0 -p multifactor:site=short.toml{parameters} \
              --jobs-out -"
         ));
-        let start_and_id = |row: &str| {
-            let cells = Vec::from_iter(row.rsplit(','));
-            let [start, id] = [9, 11].map(|at| cells[at].parse::<f64>().unwrap());
-            (start, id as usize)
-        };
-        let jobs = table.lines().skip(1).map(start_and_id);
-        jobs.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap().1
+        let jobs = starts_by_id(&table).into_iter();
+        jobs.max_by(|a, b| a.1.total_cmp(&b.1)).unwrap().0
     };
     // The jobs that still have no factor start last, in the order of their submission.
     assert_eq!(last_to_start(410, ""), 10);
     assert_eq!(last_to_start(410, ",site-updates=150"), 110);
     assert_eq!(last_to_start(400, ""), 1);
     assert_eq!(last_to_start(410, ",site-refresh=0"), 1);
+}
+
+#[test]
+fn cycles_before_a_jobs_submission_cannot_update_it() {
+    // Six cycles pass between two rounds, but only the last one sees the 100 jobs.
+    let folder = Folder::empty();
+    let rows: String = (1..=100)
+        .map(|job| format!("{job},350,60,1,{}\n", 1000 - job))
+        .collect();
+    folder.write(
+        "t.csv",
+        format!("job_id,submit_s,runtime_s,tokens,limit_s\n0,0,60,1,1000\n{rows}"),
+    );
+    folder.write("short.toml", "score = 'limit'");
+    folder.run(
+        "replay t.csv --capacity 12 --round 6m --set site-refresh=1m --set site-updates=10 \
+         -p multifactor:site=short.toml --jobs-out jobs.csv",
+    );
+    let starts = starts_by_id(&folder.text("jobs.csv"));
+    let first_round = starts.iter().filter(|&&(_, start)| start == 360.0);
+    assert_eq!(
+        Vec::from_iter(first_round.map(|&(id, _)| id)),
+        Vec::from_iter([1, 2].into_iter().chain(91..=100))
+    );
 }
 
 #[test]

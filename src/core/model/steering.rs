@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::guard::{Guard, Load};
 use crate::core::estimate::Memory;
 use crate::core::workload::TokenKind;
-use crate::core::workload::time::{DAY, MINUTE, Span};
+use crate::core::workload::time::{DAY, MINUTE, SECOND, Span};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Steering {
@@ -125,6 +125,8 @@ pub struct SiteMap {
 
 impl SiteMap {
     pub const DEFAULT_REFRESH: Span = Span(5 * MINUTE);
+    /// The shortest interval at which `advise` can write the factors.
+    pub const SHORTEST_REFRESH: Span = Span(SECOND);
     pub const DEFAULT_UPDATES: u32 = 200;
 
     pub fn most_updates(&self) -> u32 {

@@ -16,7 +16,7 @@ use super::context::Context;
 use super::options::{ClusterOptions, TableOptions};
 use crate::core::error::{Error, Result};
 use crate::core::limits::SLURM_FACTOR;
-use crate::core::model::Model;
+use crate::core::model::{Model, SiteMap};
 use crate::core::workload::time::{SECOND, Span};
 use crate::edges::output::Destination;
 use crate::edges::output::protection::{append_privately, refuse_same};
@@ -128,8 +128,9 @@ impl Args {
 }
 
 pub fn run(args: &Args, mut context: Context) -> Result<()> {
-    if args.every.is_some_and(|every| every.0 < SECOND) {
-        return Err(Error::Usage("--every must be at least 1s".into()));
+    let shortest = SiteMap::SHORTEST_REFRESH;
+    if args.every.is_some_and(|every| every.0 < shortest.0) {
+        return Err(Error::Usage(format!("--every must be at least {shortest}")));
     }
     let model = args
         .model
@@ -173,7 +174,9 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
     }
     let new_context = || Context::new(context.json, context.given_seed).logged();
     let mut outcome = Ok(());
+    let interval = Duration::from_millis(every.0 as u64);
     while !must_stop.load(Ordering::SeqCst) {
+        let began = Instant::now();
         match cycle(args, &model, &mut adviser, new_context()) {
             Ok(()) => {}
             // A controller that is down may come back, so this error is retried. Other errors, such
@@ -186,10 +189,13 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
                 break;
             }
         }
-        let began = Instant::now();
-        while !must_stop.load(Ordering::SeqCst)
-            && began.elapsed() < Duration::from_millis(every.0 as u64)
-        {
+        if began.elapsed() > interval {
+            let took = began.elapsed().as_secs_f64();
+            console::log(format!(
+                "warning: this cycle took {took:.1} s, which is longer than --every {every}."
+            ));
+        }
+        while !must_stop.load(Ordering::SeqCst) && began.elapsed() < interval {
             std::thread::sleep(Duration::from_millis(100));
         }
     }

@@ -119,7 +119,7 @@ pub fn rate(
 /// Returns the reasons why this model should not be applied to this cluster.
 pub fn objections(model: &Model, conf: &SlurmConf, settings: &AdviseSettings) -> Vec<Message> {
     let sets_site_factor = settings.lever == Lever::SiteFactor;
-    let judged_interval = model.steering.site.as_ref().map(SiteMap::refresh);
+    let site_map = model.steering.site.as_ref();
     let plugin = conf
         .site_factor_plugin
         .as_ref()
@@ -131,10 +131,7 @@ pub fn objections(model: &Model, conf: &SlurmConf, settings: &AdviseSettings) ->
             .is_some_and(|provenance| provenance.synthetic)
             .then(|| "the model was trained on synthetic data".to_owned().into()),
         model.objection().map(Message::from),
-        model
-            .steering
-            .site
-            .as_ref()
+        site_map
             .filter(|map| map.tuned_for != conf.cluster.priority.weights())
             .map(|map| {
                 let (tuned_for, weights) = (&map.tuned_for, &conf.cluster.priority.weights());
@@ -144,7 +141,8 @@ pub fn objections(model: &Model, conf: &SlurmConf, settings: &AdviseSettings) ->
                 )
                 .into()
             }),
-        judged_interval
+        site_map
+            .map(SiteMap::refresh)
             .filter(|judged| settings.every.is_some_and(|every| every.0 > judged.0))
             .map(|judged| {
                 let text = format!(
@@ -152,6 +150,16 @@ pub fn objections(model: &Model, conf: &SlurmConf, settings: &AdviseSettings) ->
                      may not hold at a longer interval; use %s {judged}"
                 );
                 Message::new(text, &["every"])
+            }),
+        site_map
+            .map(SiteMap::most_updates)
+            .filter(|&judged| settings.max_updates.is_some_and(|most| most < judged))
+            .map(|judged| {
+                let text = format!(
+                    "the model was judged with up to {judged} updates in a cycle, and its gain may \
+                     not hold with fewer; leave out %s"
+                );
+                Message::new(text, &["max-updates"])
             }),
         waiting_hurts(model).then(|| {
             Message::new(

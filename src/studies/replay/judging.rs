@@ -95,6 +95,8 @@ impl Setup {
     /// simulation.
     pub fn objection_to(&self, replay: &Replay) -> Result<Option<Objection>> {
         let saw_these_jobs = self.was_tuned_on(replay.policy, &replay.workload)?;
-        Ok(Objection::to_knowledge_of(replay).or(saw_these_jobs.then(Objection::to_training_jobs)))
+        Ok(Objection::to_knowledge_of(replay)
+            .or(Objection::to_refresh_of(replay.policy))
+            .or(saw_these_jobs.then(Objection::to_training_jobs)))
     }
 }

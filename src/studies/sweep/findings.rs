@@ -1,7 +1,7 @@
 //! Summarizes the finished cells of a sweep for its report: the metrics of each cell, and a tally
 //! of each policy's verdicts.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Cell;
 use crate::core::workload::time::Span;
@@ -109,8 +109,8 @@ pub struct Tally<'d> {
     pub changes: [Vec<f64>; 2],
     /// The other metrics that are clearly worse in at least one cell.
     pub other_losses: BTreeSet<usize>,
-    /// One entry for each cell that is inconclusive only because its gain is narrow.
-    pub narrow_gains: Vec<NarrowGain>,
+    /// How many cells are inconclusive only because their gain is narrow, for each reason.
+    pub narrow_gains: BTreeMap<NarrowGain, usize>,
     /// The basis of a cell that has enough data to tell a change from chance, if there is one, and
     /// otherwise that of any cell.
     pub basis: Basis,
@@ -127,15 +127,18 @@ impl<'d> Tally<'d> {
         };
         let bases = judgements().map(|judgement| judgement.basis);
         let basis = bases.max_by_key(|basis| basis.is_enough())?;
+        let mut narrow_gains = BTreeMap::new();
+        let inconclusive =
+            judgements().filter(|judgement| judgement.verdict == Verdict::Inconclusive);
+        for narrow in inconclusive.filter_map(|judgement| judgement.narrow_gain) {
+            *narrow_gains.entry(narrow).or_default() += 1;
+        }
         Some(Self {
             policy: &cells[0].0.policy,
             objection: judgements()
                 .find_map(|judgement| judgement.withheld.clone())
                 .or_else(|| Objection::to_rare_gains(judgements())),
-            narrow_gains: judgements()
-                .filter(|judgement| judgement.verdict == Verdict::Inconclusive)
-                .filter_map(|judgement| judgement.narrow_gain)
-                .collect(),
+            narrow_gains,
             basis,
             other_losses: judgements()
                 .flat_map(|judgement| judgement.main_changes(Direction::Worse))

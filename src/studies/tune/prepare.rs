@@ -7,7 +7,7 @@ use super::{CLASSICAL, Tuner};
 use crate::core::error::{Error, Result};
 use crate::core::keyword::Keyword;
 use crate::core::message::Message;
-use crate::core::model::Model;
+use crate::core::model::{Model, SiteMap};
 use crate::core::policy::Policy;
 use crate::core::workload::DEFAULT_SEED;
 use crate::edges::model_file::read_rule;
@@ -64,6 +64,13 @@ impl Tuner {
         let for_model = Vec::from_iter(replay.policy.set.extract_if(.., is_for_model));
         let mut parameters = Parameters::new(&for_model, &[]);
         let site_refresh = parameters.span(SITE_REFRESH)?;
+        let shortest = SiteMap::SHORTEST_REFRESH;
+        if site_refresh.is_some_and(|refresh| refresh.0 < shortest.0) {
+            return Err(Error::Usage(format!(
+                "the parameter {SITE_REFRESH} must be at least {shortest}, because `ares advise` \
+                 cannot write the factors more often"
+            )));
+        }
         let site_updates = parameters.whole(SITE_UPDATES, 1)?;
         let seed = seed.unwrap_or(DEFAULT_SEED);
         let mut trace = TraceFile {

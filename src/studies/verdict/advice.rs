@@ -4,6 +4,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Judgement, Verdict};
+use crate::core::model::SiteMap;
+use crate::core::policy::{OrderKind, Policy};
 use crate::core::replay::Replay;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -59,6 +61,19 @@ impl Objection {
         })
     }
 
+    /// Returns an objection if the policy's site factors are written more often than is possible.
+    pub fn to_refresh_of(policy: &Policy) -> Option<Self> {
+        let OrderKind::Multifactor(_, Some(term)) = &policy.order else {
+            return None;
+        };
+        (term.refresh < SiteMap::SHORTEST_REFRESH.0).then(|| {
+            Self::new(
+                "`ares advise` cannot write the site factors as often as this policy does",
+                "compare it again with a longer site-refresh",
+            )
+        })
+    }
+
     pub fn to_far_simulation() -> Self {
         let cause = "the simulated waits are far from the recorded ones";
         Self::new(cause, "`ares validate` shows what the simulation lacks")
@@ -72,12 +87,12 @@ impl Objection {
     }
 
     /// Returns an objection if a policy is better in less than a third of the cells of a sweep in
-    /// which it makes any difference. A single comparison is `Better` by chance about one time in
+    /// which a main metric changes by enough to matter. A single comparison is `Better` by chance about one time in
     /// twenty, so a large sweep usually has such a cell.
     pub fn to_rare_gains<'j>(cells: impl Iterator<Item = &'j Judgement>) -> Option<Self> {
         let differs = |cell: &&Judgement| {
             let mut changes = cell.judged_changes();
-            changes.any(|(_, change)| change.value != change.baseline)
+            changes.any(|(_, change)| change.is_sizeable)
         };
         let verdicts = Vec::from_iter(cells.filter(differs).map(|cell| cell.verdict));
         let is_better = |&&verdict: &&Verdict| verdict == Verdict::Better;
@@ -86,7 +101,7 @@ impl Objection {
             Self::new(
                 format!(
                     "the policy is better in only {better} of the {all} cells in which it changes \
-                     anything, which could be chance"
+                     a main metric by enough to matter, so its gain could be chance"
                 ),
                 "compare it again on longer or busier windows",
             )

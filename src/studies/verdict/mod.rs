@@ -121,7 +121,7 @@ impl Basis {
 }
 
 /// Why a gain that is clear on a short window cannot be expected on later jobs.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum NarrowGain {
     FewJobs,
     ShortTime,

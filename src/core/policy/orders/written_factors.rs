@@ -26,15 +26,18 @@ impl WrittenFactors {
     pub fn new(term: &SiteTerm, catalog: &Catalog) -> Result<Self> {
         Ok(Self {
             every: term.refresh,
-            most_updates: term.most_updates as usize,
+            // An interval of 0 stands for factors that are always current.
+            most_updates: match term.refresh {
+                0 => usize::MAX,
+                _ => term.most_updates.max(1) as usize,
+            },
             at: None,
             source: SiteFactors::new(term, catalog)?,
             factors: FxHashMap::default(),
         })
     }
 
-    /// Makes the updates of the cycles that have become due since the last call. As in `advise`,
-    /// the largest changes go first.
+    /// Runs the cycles that have become due since the last call.
     pub fn catch_up(&mut self, queue: &mut dyn Iterator<Item = &Job>, state: &State) {
         let since_cycle = state.cluster.elapsed().checked_rem_euclid(self.every);
         let due = state.now() - since_cycle.unwrap_or(0);
@@ -42,25 +45,29 @@ impl WrittenFactors {
         if previous == Some(due) {
             return;
         }
-        // An interval of 0 stands for factors that are always current, so it has no limit.
-        let cycles = previous
-            .map_or(self.every, |previous| due - previous)
-            .checked_div(self.every);
-        let most_updates = cycles.map_or(usize::MAX, |cycles| {
-            self.most_updates.saturating_mul(cycles as usize)
-        });
+        let queue = Vec::from_iter(queue);
+        // Once there are enough cycles to update every job, the earlier ones make little difference.
+        let enough = queue.len().div_ceil(self.most_updates).max(1) as Millis;
+        let missed = previous.and_then(|previous| (due - previous).checked_div(self.every));
+        for cycles_ago in (0..missed.unwrap_or(1).clamp(1, enough)).rev() {
+            self.run_cycle(&queue, state, due - cycles_ago * self.every);
+        }
+    }
 
-        let submitted = queue.filter(|job| job.request.submit <= due);
-        let ratings = self.source.rate(submitted, state, due);
+    /// Updates the jobs whose factors change most. `advise` also gives precedence to late jobs, but
+    /// a late job is one that has waited longer than any job did in the replay.
+    fn run_cycle(&mut self, queue: &[&Job], state: &State, time: Millis) {
+        let submitted = queue.iter().filter(|job| job.request.submit <= time);
+        let ratings = self.source.rate(submitted.copied(), state, time);
         let mut updates = Vec::from_iter(ratings.iter().map(|rating| {
             let old = self.factors.get(&rating.job).copied().unwrap_or(0);
             (rating.job, old, rating.factor)
         }));
-        if updates.len() > most_updates {
-            updates.select_nth_unstable_by_key(most_updates, |&(job, old, new)| {
+        if updates.len() > self.most_updates {
+            updates.select_nth_unstable_by_key(self.most_updates, |&(job, old, new)| {
                 (Reverse((old.abs_diff(new), new)), job)
             });
-            for (_, old, new) in &mut updates[most_updates..] {
+            for (_, old, new) in &mut updates[self.most_updates..] {
                 *new = *old;
             }
         }

@@ -3,10 +3,11 @@
 
 use super::words::capitalised;
 use crate::core::model::{Guard, LinearScore, Model, PlanSettings, Reserve, Rule, Scorer, Term};
+use crate::core::stats::rounded;
 use crate::core::workload::time::{HOUR, spoken};
 use crate::fronts::report::Document;
 use crate::fronts::report::chart::{Axis, BLUE, Chart};
-use crate::fronts::report::numbers::{count, enumerated};
+use crate::fronts::report::numbers::{count, counted, enumerated};
 
 /// Converts each trait's weight into a head start: the hours that a job of one token must wait to
 /// gain the same score. Each entry has a chart label, a phrase and the hours. The largest head
@@ -237,14 +238,19 @@ pub fn add_formula(document: &mut Document, model: &Model) {
         steering.site.as_ref().map(|site| {
             let (best, worst) = site.scores.map_or(
                 ("the best score in the queue".into(), "the worst".into()),
-                |(best, worst)| (format!("a score of {best} or less"), worst.to_string()),
+                |(best, worst)| {
+                    (
+                        format!("a score of {} or less", rounded(best)),
+                        rounded(worst).to_string(),
+                    )
+                },
             );
             format!(
                 "As Slurm's site factor: {} at {best}, falling to 0 at {worst}, and \
-                     written every {}. The limit on updates is {} each time. Tuned for the weights {}.",
+                     written every {}. A cycle updates at most {}. Tuned for the weights {}.",
                 site.range,
                 site.refresh(),
-                count(site.most_updates() as usize),
+                counted(site.most_updates() as usize, "job"),
                 site.tuned_for
             )
         }),

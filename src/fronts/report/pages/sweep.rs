@@ -17,9 +17,8 @@ use crate::studies::sweep::Cell;
 use crate::studies::sweep::findings::{
     Done, Tally, fewest_tokens_to_match, grouped, mean_delay, metric,
 };
-use crate::studies::verdict::Objection;
-use crate::studies::verdict::Verdict;
 use crate::studies::verdict::metrics::METRICS;
+use crate::studies::verdict::{NarrowGain, Objection, Verdict};
 
 fn place((cell, result): &Done) -> String {
     format!(
@@ -121,13 +120,15 @@ impl Tally<'_> {
     }
 
     /// An inconclusive cell can show a large change, so the summary says why it does not count.
-    fn why_inconclusive(&self) -> Option<String> {
-        if let Some(first) = self.narrow_gains.first() {
-            let cells = self.narrow_gains.iter().filter(|&narrow| narrow == first);
-            let cells = counted(cells.count(), "inconclusive cell");
-            return Some(format!("In {cells}, {}.", first.clause()));
+    fn why_inconclusive(&self) -> Vec<String> {
+        if self.narrow_gains.is_empty() && self.verdict() == Verdict::Inconclusive {
+            return vec![no_clear_change("It", self.basis)];
         }
-        (self.verdict() == Verdict::Inconclusive).then(|| no_clear_change("It", self.basis))
+        let sentence = |(narrow, &cells): (&NarrowGain, &usize)| {
+            let cells = counted(cells, "inconclusive cell");
+            format!("In {cells}, {}.", narrow.clause())
+        };
+        self.narrow_gains.iter().map(sentence).collect()
     }
 
     /// The sentences that support the overall verdict.
@@ -235,7 +236,7 @@ pub fn document(done: &[Done], failures: &[String], has_page: bool) -> Document 
         (
             tally.verdict(),
             tally.withheld().is_some(),
-            std::cmp::Reverse((tally.verdicts, tally.narrow_gains.len())),
+            std::cmp::Reverse((tally.verdicts, tally.narrow_gains.values().sum::<usize>())),
         )
     });
     match best.zip(baseline) {

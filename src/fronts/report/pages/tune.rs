@@ -233,8 +233,8 @@ pub(super) fn add_verdict(
             tuning, and is likely to be too optimistic."
             .into(),
         Some(_) if assessment.has_larger_holdback => format!(
-            "This is measured on {jobs} that the tuning did not see. More jobs than usual were \
-             held back, because the last ones queued too little to test a policy."
+            "This is measured on {jobs} that the tuning did not see. The held-back part was \
+             enlarged, because the last jobs alone queued too little to test a policy."
         ),
         Some(_) => format!("This is measured on {jobs} that the tuning did not see."),
     });

@@ -404,7 +404,7 @@ pub fn next_step(runs: &[Run]) -> Option<String> {
         Verdict::Better if judgement.withheld.is_some() => return None,
         Verdict::Better => "check the gain on other jobs too, with --from and --until.".into(),
         Verdict::Inconclusive if judgement.narrow_gain.is_some() => {
-            "compare the policies on more jobs.".into()
+            "compare the policies on a longer window.".into()
         }
         Verdict::Inconclusive if judgement.basis.is_enough() => {
             "try a policy that differs more, or a longer part of the trace.".into()
