@@ -148,11 +148,14 @@ fn a_gain_for_the_tasks_of_one_array_counts_as_a_gain_for_one_job() {
             })
             .collect();
         let conf = "NodeName=n CPUs=1\nPartitionName=p Nodes=n Default=YES";
-        let json = Folder::site(conf, &rows).json("replay site -p fcfs+strict -p sjf+strict");
-        json["runs"][1]["verdict"].clone()
+        let folder = Folder::site(conf, &rows);
+        ["site", "site --capacity 1"].map(|cluster| {
+            let json = folder.json(&format!("replay {cluster} -p fcfs+strict -p sjf+strict"));
+            json["runs"][1]["verdict"].clone()
+        })
     };
-    assert_eq!(compared(|job| (100 + job).to_string()), "better");
-    assert_eq!(compared(|task| format!("100_{task}")), "inconclusive");
+    assert_eq!(compared(|job| (100 + job).to_string()), ["better"; 2]);
+    assert_eq!(compared(|task| format!("100_{task}")), ["inconclusive"; 2]);
 }
 
 #[test]

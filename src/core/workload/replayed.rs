@@ -3,8 +3,7 @@
 //! run, but count in no metric.
 
 use super::time::Millis;
-use super::{Catalog, Request};
-use super::{RecordedEnd, RecordedJob, RecordedNodes};
+use super::{Catalog, RecordedEnd, RecordedJob, RecordedNodes, Request, Texts};
 use crate::core::stats::ratio;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
@@ -49,6 +48,8 @@ pub struct Workload<'t> {
     pub recorded_waits: &'t [Millis],
     pub recorded_ends: &'t FxHashMap<u32, RecordedEnd>,
     pub recorded_nodes: &'t RecordedNodes,
+    /// Job ids, by [`Request::row`].
+    pub ids: &'t Texts,
     /// The jobs of [`super::Trace::too_wide`] that were submitted among the counted jobs.
     pub too_wide: &'t [RecordedJob],
     /// The number of jobs at the start that count in no metric.

@@ -201,6 +201,7 @@ impl Trace {
             recorded_waits: self.recorded_waits.get(jobs).unwrap_or_default(),
             recorded_ends: &self.recorded_ends,
             recorded_nodes: &self.recorded_nodes,
+            ids: &self.ids,
             warmup: window.counted.start - window.warm_from,
             cooldown: window.cooldown,
             opens: window.opens,

@@ -8,6 +8,7 @@
 //! verdict into advice.
 
 mod advice;
+mod arrays;
 mod blocks;
 mod change;
 mod evidence;

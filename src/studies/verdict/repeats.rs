@@ -7,6 +7,7 @@
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
+use super::arrays::Array;
 use super::blocks::Cut;
 use super::evidence::Method;
 use super::metrics::Sample;
@@ -115,16 +116,10 @@ fn shifted(workload: &Workload, random: &mut ChaCha8Rng) -> Vec<Request> {
         .collect();
     times.sort_unstable();
     // The tasks of an array are one submission, so they move together.
-    let array_of = |job: &Request| {
-        workload
-            .catalog
-            .site
-            .as_ref()
-            .map_or(0, |site| site.job(job).array)
-    };
+    let array_of = |job: &Request| Array::of(workload, job);
     for (at, pair) in later.windows(2).enumerate() {
-        if array_of(&pair[0]) != 0
-            && (array_of(&pair[0]), pair[0].submit) == (array_of(&pair[1]), pair[1].submit)
+        if pair[0].submit == pair[1].submit
+            && array_of(&pair[0]).is_some_and(|array| Some(array) == array_of(&pair[1]))
         {
             times[at + 1] = times[at];
         }

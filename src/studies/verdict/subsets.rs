@@ -6,6 +6,7 @@
 
 use rustc_hash::FxHashMap;
 
+use super::arrays::Array;
 use super::metrics::{MEAN_DELAY, METRICS, Pooling, Values, pairs, values};
 use crate::core::replay::Schedule;
 use crate::core::replay::metrics::Metrics;
@@ -19,16 +20,15 @@ const SUBSETS: usize = 11;
 const FEWEST_SHOWING: usize = 9;
 
 /// Deals the measured jobs out to the subsets in turn, and returns each job with the number of its
-/// subset. The tasks of an array tend to gain or lose together, so they are dealt as one job.
+/// subset. The tasks of an array are dealt as one job.
 fn deal(workload: &Workload) -> Vec<(usize, usize)> {
     let (mut turns, mut of_array) = (0, FxHashMap::default());
     let mut next = || {
         turns += 1;
         (turns - 1) % SUBSETS
     };
-    let site = workload.catalog.site.as_ref();
-    let with_subset = |job: usize| match site.map(|site| site.job(&workload.requests[job]).array) {
-        None | Some(0) => (job, next()),
+    let with_subset = |job: usize| match Array::of(workload, &workload.requests[job]) {
+        None => (job, next()),
         Some(array) => (job, *of_array.entry(array).or_insert_with(&mut next)),
     };
     workload.measured().map(with_subset).collect()
