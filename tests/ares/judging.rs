@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Folder, SiteJob, failed, number};
+use crate::support::{Folder, SiteJob, number};
 
 const HOUR: usize = 3600;
 const DAY: usize = 24 * HOUR;
@@ -302,7 +302,7 @@ fn a_site_factor_that_is_written_faster_than_advise_can_is_not_adopted() {
     assert_eq!(answer_at("1s"), json!(["better", "adopt"]));
     assert_eq!(answer_at("0"), json!(["better", "keep"]));
     let tuning = format!("{TUNING} --for slurm --set site-refresh=0");
-    let refusal = failed(2, folder.command(&tuning).output().unwrap());
+    let refusal = folder.fails(2, &tuning);
     assert!(refusal.contains("must be at least 1s"), "{refusal}");
 }
 

@@ -41,7 +41,7 @@ pub struct AdviseSettings {
     pub force: bool,
     pub lever: Lever,
     pub range: Option<u32>,
-    /// The most jobs to update in a cycle, if not as many as when the model was judged.
+    /// The most jobs to update in a cycle. The default is the limit that the model stores.
     pub max_updates: Option<u32>,
     /// The interval at which the caller repeats the cycle, if it does.
     pub every: Option<Span>,

@@ -8,7 +8,7 @@ use crate::core::workload::time::Span;
 use crate::studies::replay::fidelity::Fidelity;
 use crate::studies::verdict::metrics::{LONGEST_DELAY, MEAN_DELAY};
 use crate::studies::verdict::{
-    Advice, Basis, Change, Direction, Evidence, Judgement, NarrowGain, Objection, Verdict,
+    Advice, Basis, Change, Direction, Evidence, IsolatedGain, Judgement, Objection, Verdict,
 };
 
 /// The metrics in a sweep's table, each with its JSON pointer into a run.
@@ -109,8 +109,8 @@ pub struct Tally<'d> {
     pub changes: [Vec<f64>; 2],
     /// The other metrics that are clearly worse in at least one cell.
     pub other_losses: BTreeSet<usize>,
-    /// How many cells are inconclusive only because their gain is narrow, for each reason.
-    pub narrow_gains: BTreeMap<NarrowGain, usize>,
+    /// How many cells are inconclusive only because their gain is isolated, for each cause.
+    pub isolated_gains: BTreeMap<IsolatedGain, usize>,
     /// The basis of a cell that has enough data to tell a change from chance, if there is one, and
     /// otherwise that of any cell.
     pub basis: Basis,
@@ -127,18 +127,18 @@ impl<'d> Tally<'d> {
         };
         let bases = judgements().map(|judgement| judgement.basis);
         let basis = bases.max_by_key(|basis| basis.is_enough())?;
-        let mut narrow_gains = BTreeMap::new();
+        let mut isolated_gains = BTreeMap::new();
         let inconclusive =
             judgements().filter(|judgement| judgement.verdict == Verdict::Inconclusive);
-        for narrow in inconclusive.filter_map(|judgement| judgement.narrow_gain) {
-            *narrow_gains.entry(narrow).or_default() += 1;
+        for gain in inconclusive.filter_map(|judgement| judgement.isolated_gain) {
+            *isolated_gains.entry(gain).or_default() += 1;
         }
         Some(Self {
             policy: &cells[0].0.policy,
             objection: judgements()
                 .find_map(|judgement| judgement.withheld.clone())
                 .or_else(|| Objection::to_rare_gains(judgements())),
-            narrow_gains,
+            isolated_gains,
             basis,
             other_losses: judgements()
                 .flat_map(|judgement| judgement.main_changes(Direction::Worse))

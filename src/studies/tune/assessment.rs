@@ -132,7 +132,7 @@ fn shortfalls_of(judgement: &Judgement) -> Vec<String> {
     let has_no_gain = judgement.main_changes(Direction::Better).next().is_none();
     let others = [
         has_no_gain.then(|| "no main metric is clearly better".into()),
-        judgement.narrow_gain.map(|narrow| narrow.clause().into()),
+        judgement.isolated_gain.map(|gain| gain.clause().into()),
         (judgement.more_rejected > 0).then(|| "it rejects more jobs".into()),
         judgement
             .withheld

@@ -86,9 +86,9 @@ impl Objection {
         )
     }
 
-    /// Returns an objection if a policy is better in less than a third of the cells of a sweep in
-    /// which a main metric changes by enough to matter. A single comparison is `Better` by chance about one time in
-    /// twenty, so a large sweep usually has such a cell.
+    /// Returns an objection if a policy is better in less than a third of a sweep's cells. A cell
+    /// only counts if a main metric changes there by enough to matter. One comparison in twenty is
+    /// `Better` by chance, so a large sweep usually has a `Better` cell.
     pub fn to_rare_gains<'j>(cells: impl Iterator<Item = &'j Judgement>) -> Option<Self> {
         let differs = |cell: &&Judgement| {
             let mut changes = cell.judged_changes();

@@ -58,7 +58,7 @@ impl Cut {
     }
 
     /// Cuts the window into this many equal parts, however few jobs they have.
-    pub fn into_parts(workload: &Workload, count: usize) -> Self {
+    pub fn of_equal_parts(workload: &Workload, count: usize) -> Self {
         let span = workload.span();
         Self {
             count,

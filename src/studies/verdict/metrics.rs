@@ -245,8 +245,8 @@ pub const METRICS: [Metric; 17] = {
     ]
 };
 
-/// The value of each metric, in the order of [`METRICS`]. A sweep keeps many of these for each cell,
-/// so they hold nothing else.
+/// The value of each metric, in the order of [`METRICS`]. It takes less memory than a [`Sample`],
+/// which matters because a sweep keeps many of them for each cell.
 pub(super) type Values = [Option<f64>; METRICS.len()];
 
 pub(super) fn values(metrics: &Metrics) -> Values {
@@ -321,4 +321,15 @@ pub(super) fn pairs<T>(
 ) -> impl Iterator<Item = (f64, f64)> {
     let both = baseline.iter().zip(policy);
     both.filter_map(move |(before, after)| statistic(before).zip(statistic(after)))
+}
+
+/// Counts the `pairs` in which the policy's value is lower than the baseline's, and those in which
+/// it is higher.
+pub(super) fn lower_and_higher(pairs: impl Iterator<Item = (f64, f64)>) -> (usize, usize) {
+    let (mut lower, mut higher) = (0, 0);
+    for (before, after) in pairs {
+        lower += usize::from(after < before);
+        higher += usize::from(after > before);
+    }
+    (lower, higher)
 }

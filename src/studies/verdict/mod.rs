@@ -29,7 +29,9 @@ pub use self::evidence::{Evidence, Method};
 pub use self::groups::Affected;
 use self::groups::most_affected;
 pub use self::metrics::Sample;
-use self::metrics::{IDLE_WHILE_QUEUED, LONGEST_DELAY, MEAN_DELAY, METRICS, Role, pairs};
+use self::metrics::{
+    IDLE_WHILE_QUEUED, LONGEST_DELAY, MEAN_DELAY, METRICS, Role, lower_and_higher, pairs,
+};
 pub use self::repeats::Repeats;
 pub use self::windows::Estimate;
 use crate::core::workload::time::DAY;
@@ -91,19 +93,18 @@ pub enum Basis {
 impl Basis {
     fn of(baseline: &Evidence, policy: &Evidence) -> Self {
         let samples = baseline.samples.len().min(policy.samples.len());
-        let delays = || {
-            pairs(&baseline.blocks, &policy.blocks, |block| {
-                block.sample.value(MEAN_DELAY)
-            })
-        };
+        let delays = pairs(&baseline.blocks, &policy.blocks, |block| {
+            block.sample.value(MEAN_DELAY)
+        });
+        let (won, lost) = lower_and_higher(delays);
         match baseline.method {
             Method::Repeats => Self::Repeats { pairs: samples },
             Method::Windows => Self::Windows { windows: samples },
             Method::Blocks(cut) => Self::Blocks {
                 blocks: cut.count,
                 block_days: cut.length / DAY,
-                won: delays().filter(|(before, after)| after < before).count(),
-                lost: delays().filter(|(before, after)| after > before).count(),
+                won,
+                lost,
             },
         }
     }
@@ -121,14 +122,15 @@ impl Basis {
     }
 }
 
-/// Why a gain that is clear on a short window cannot be expected on later jobs.
+/// A gain on a short window is isolated if it comes from too few jobs or from too short a time. It
+/// may be clear, but it cannot be expected on later jobs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum NarrowGain {
+pub enum IsolatedGain {
     FewJobs,
     ShortTime,
 }
 
-impl NarrowGain {
+impl IsolatedGain {
     /// Returns `None` if the gain in this metric is spread over enough jobs and enough time.
     fn of(baseline: &Evidence, policy: &Evidence, metric: usize) -> Option<Self> {
         if subsets::rests_on_few_jobs(&baseline.subsets, &policy.subsets, metric) {
@@ -163,10 +165,10 @@ pub struct Judgement {
     /// began.
     #[serde(skip)]
     pub unearned: Vec<usize>,
-    /// This is set if there are gains, and every one of them is narrow. Unless there is also a
-    /// loss, the verdict is then `Inconclusive`.
+    /// This is set if there are gains, and every one of them is isolated. It describes the first
+    /// gain. Unless there is also a loss, the verdict is then `Inconclusive`.
     #[serde(skip)]
-    pub narrow_gain: Option<NarrowGain>,
+    pub isolated_gain: Option<IsolatedGain>,
     /// How many more jobs never start than under the baseline, including jobs from before the
     /// window.
     #[serde(skip)]
@@ -227,7 +229,7 @@ impl Judgement {
                 .map(|metric| Change::of_metric(baseline, policy, metric))
                 .collect(),
             unearned: Vec::new(),
-            narrow_gain: None,
+            isolated_gain: None,
             more_rejected: rejected(policy).saturating_sub(rejected(baseline)),
             who_pays: most_affected(baseline, policy, Direction::Worse),
             who_gains: most_affected(baseline, policy, Direction::Better),
@@ -263,13 +265,14 @@ impl Judgement {
         }
         let loses = judgement.main_changes(Direction::Worse).next().is_some()
             || judgement.more_rejected > 0;
-        let all_narrow: Option<Vec<NarrowGain>> = judgement
+        // A single gain that is not isolated makes this `None`.
+        let all_isolated: Option<Vec<IsolatedGain>> = judgement
             .main_changes(Direction::Better)
-            .map(|(metric, _)| NarrowGain::of(baseline, policy, metric))
+            .map(|(metric, _)| IsolatedGain::of(baseline, policy, metric))
             .collect();
-        judgement.narrow_gain = all_narrow.and_then(|gains| gains.first().copied());
+        judgement.isolated_gain = all_isolated.and_then(|gains| gains.first().copied());
         let verdict = match Verdict::of(gains, loses) {
-            Verdict::Better if judgement.narrow_gain.is_some() => Verdict::Inconclusive,
+            Verdict::Better if judgement.isolated_gain.is_some() => Verdict::Inconclusive,
             verdict => verdict,
         };
         judgement.conclude(

@@ -5,7 +5,7 @@
 //! also cut into equal periods, and a gain in such a metric has to show across them.
 
 use super::blocks::Cut;
-use super::metrics::{METRICS, Pooling, Values, pairs, values};
+use super::metrics::{METRICS, Pooling, Values, lower_and_higher, pairs, values};
 use crate::core::replay::Schedule;
 use crate::core::workload::Workload;
 
@@ -13,7 +13,7 @@ const PERIODS: usize = 11;
 
 /// Measures each period.
 pub fn measure(workload: &Workload, schedule: &Schedule) -> Vec<Values> {
-    Cut::into_parts(workload, PERIODS).measure(workload, schedule, |_, metrics| values(metrics))
+    Cut::of_equal_parts(workload, PERIODS).measure(workload, schedule, |_, metrics| values(metrics))
 }
 
 /// Whether the gain in this metric could be due to luck in one period of congestion. Only evidence
@@ -23,12 +23,7 @@ pub fn rests_on_short_time(baseline: &[Values], policy: &[Values], metric: usize
         METRICS[metric].pooling,
         Pooling::Longest | Pooling::Percentile(51..) | Pooling::Sum
     );
-    let count = |is_counted: fn(&(f64, f64)) -> bool| {
-        let periods = pairs(baseline, policy, |period| period[metric]);
-        periods.filter(is_counted).count()
-    };
-    let lower = count(|(before, after)| after < before);
-    let higher = count(|(before, after)| after > before);
+    let (lower, higher) = lower_and_higher(pairs(baseline, policy, |period| period[metric]));
     // This is a sign test, which ignores the periods in which nothing changes. Five periods to
     // none, seven to one, and nine to two each happen by chance about 3% of the time.
     follows_peaks && !baseline.is_empty() && lower < 5 + 2 * higher

@@ -7,7 +7,7 @@
 use rustc_hash::FxHashMap;
 
 use super::arrays::Array;
-use super::metrics::{MEAN_DELAY, METRICS, Pooling, Values, pairs, values};
+use super::metrics::{MEAN_DELAY, METRICS, Pooling, Values, lower_and_higher, pairs, values};
 use crate::core::replay::Schedule;
 use crate::core::replay::metrics::Metrics;
 use crate::core::replay::timeline::Totals;
@@ -55,15 +55,18 @@ pub fn measure(workload: &Workload, schedule: &Schedule) -> Vec<Values> {
 /// Whether the gain in this metric could be due to which jobs the window happens to hold. Only
 /// evidence from repeats has subsets.
 pub fn rests_on_few_jobs(baseline: &[Values], policy: &[Values], metric: usize) -> bool {
-    let count = |metric, shows_gain: fn(&(f64, f64)) -> bool| {
-        let subsets = pairs(baseline, policy, |subset| subset[metric]);
-        subsets.filter(shows_gain).count()
-    };
+    let count = |metric: usize| lower_and_higher(pairs(baseline, policy, |subset| subset[metric]));
     let showing = match METRICS[metric].pooling {
         // A total such as idle capacity belongs to the whole cluster, so a subset has no value for
         // it. Its gain rests on the jobs that the policy moves, in either direction.
-        Pooling::Sum => count(MEAN_DELAY, |(before, after)| after != before),
-        _ => count(metric, |(before, after)| after < before),
+        Pooling::Sum => {
+            let (lower, higher) = count(MEAN_DELAY);
+            lower + higher
+        }
+        _ => {
+            let (lower, _) = count(metric);
+            lower
+        }
     };
     !baseline.is_empty() && showing < FEWEST_SHOWING
 }

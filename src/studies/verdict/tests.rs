@@ -102,7 +102,7 @@ fn a_gain_from_few_jobs_is_marked_whether_or_not_there_is_also_a_loss() {
     let baseline = with_subsets(&[], [100.0; 8]);
     let outcome = |metrics: &[(usize, [f64; 8])], means| {
         let judgement = Judgement::of(&baseline, &with_subsets(metrics, means), false);
-        (judgement.verdict, judgement.narrow_gain.is_some())
+        (judgement.verdict, judgement.isolated_gain.is_some())
     };
     let (gain, loss) = ((MEAN_DELAY, [90.0; 8]), (MEDIAN, [132.0; 8]));
     let mut in_one = [100.0; 8];

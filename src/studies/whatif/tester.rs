@@ -31,7 +31,7 @@ impl Judged {
 
     pub fn clearly_helps(&self) -> bool {
         let is_gain = |change: Change| change.direction == Some(Direction::Better);
-        self.mean_delay().is_some_and(is_gain) && self.judgement.narrow_gain.is_none()
+        self.mean_delay().is_some_and(is_gain) && self.judgement.isolated_gain.is_none()
     }
 
     /// Whether the trial was replayed only once, which gives no verdict.

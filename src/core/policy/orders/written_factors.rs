@@ -54,8 +54,8 @@ impl WrittenFactors {
         }
     }
 
-    /// Updates the jobs whose factors change most. `advise` also gives precedence to late jobs, but
-    /// a late job is one that has waited longer than any job did in the replay.
+    /// Updates the jobs whose factors change most. `advise` updates late jobs before those. A replay
+    /// has no late jobs, because by default its own longest wait is what defines late.
     fn run_cycle(&mut self, queue: &[&Job], state: &State, time: Millis) {
         let submitted = queue.iter().filter(|job| job.request.submit <= time);
         let ratings = self.source.rate(submitted.copied(), state, time);

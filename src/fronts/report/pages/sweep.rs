@@ -18,7 +18,7 @@ use crate::studies::sweep::findings::{
     Done, Tally, fewest_tokens_to_match, grouped, mean_delay, metric,
 };
 use crate::studies::verdict::metrics::METRICS;
-use crate::studies::verdict::{NarrowGain, Objection, Verdict};
+use crate::studies::verdict::{IsolatedGain, Objection, Verdict};
 
 fn place((cell, result): &Done) -> String {
     format!(
@@ -121,14 +121,14 @@ impl Tally<'_> {
 
     /// An inconclusive cell can show a large change, so the summary says why it does not count.
     fn why_inconclusive(&self) -> Vec<String> {
-        if self.narrow_gains.is_empty() && self.verdict() == Verdict::Inconclusive {
+        if self.isolated_gains.is_empty() && self.verdict() == Verdict::Inconclusive {
             return vec![no_clear_change("It", self.basis)];
         }
-        let sentence = |(narrow, &cells): (&NarrowGain, &usize)| {
+        let sentence = |(gain, &cells): (&IsolatedGain, &usize)| {
             let cells = counted(cells, "inconclusive cell");
-            format!("In {cells}, {}.", narrow.clause())
+            format!("In {cells}, {}.", gain.clause())
         };
-        self.narrow_gains.iter().map(sentence).collect()
+        self.isolated_gains.iter().map(sentence).collect()
     }
 
     /// The sentences that support the overall verdict.
@@ -231,12 +231,12 @@ pub fn document(done: &[Done], failures: &[String], has_page: bool) -> Document 
             !result.evidence.samples.is_empty() && !cell.policy.eq_ignore_ascii_case("recorded")
         })
         .map(|(cell, _)| &cell.policy);
-    // Of two policies with the same verdicts, prefer the one with more narrow gains.
+    // Of two policies with the same verdicts, prefer the one with more isolated gains.
     let best = tallies.iter().min_by_key(|tally| {
         (
             tally.verdict(),
             tally.withheld().is_some(),
-            std::cmp::Reverse((tally.verdicts, tally.narrow_gains.values().sum::<usize>())),
+            std::cmp::Reverse((tally.verdicts, tally.isolated_gains.values().sum::<usize>())),
         )
     });
     match best.zip(baseline) {

@@ -351,8 +351,8 @@ fn gains_and_losses(policy: &str, judgement: &Judgement, is_same: bool, words: W
         Verdict::Inconclusive if is_same => {
             format!("{policy} gives exactly the same schedule.")
         }
-        Verdict::Inconclusive if !gains.is_empty() => match judgement.narrow_gain {
-            Some(narrow) => format!("{policy} lowers {gains}, but {}.", narrow.clause()),
+        Verdict::Inconclusive if !gains.is_empty() => match judgement.isolated_gain {
+            Some(isolated) => format!("{policy} lowers {gains}, but {}.", isolated.clause()),
             None => format!("{policy} lowers {gains}."),
         },
         Verdict::Inconclusive => no_clear_change(policy, judgement.basis),
@@ -403,7 +403,7 @@ pub fn next_step(runs: &[Run]) -> Option<String> {
     Some(match judgement.verdict {
         Verdict::Better if judgement.withheld.is_some() => return None,
         Verdict::Better => "check the gain on other jobs too, with --from and --until.".into(),
-        Verdict::Inconclusive if judgement.narrow_gain.is_some() => {
+        Verdict::Inconclusive if judgement.isolated_gain.is_some() => {
             "compare the policies on a longer window.".into()
         }
         Verdict::Inconclusive if judgement.basis.is_enough() => {
