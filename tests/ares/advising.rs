@@ -9,7 +9,8 @@ use crate::support::{Folder, failed, succeeded};
 /// A script that stands in for all of Slurm's commands. Each line of the file `queue` holds a job's
 /// id, wait in seconds, CPUs, GPUs, time limit in minutes and base priority. The file `factor-ID`
 /// holds that job's site factor. An update is refused if the job is listed in the file `refused`,
-/// and silently ignored if it is listed in `ignored`.
+/// and silently ignored if it is listed in `ignored`. Any commands in the file `before-ID` run
+/// before that job's update.
 const SLURM: &str = r#"#!/bin/sh
 factor() { cat "factor-$1" 2>/dev/null || echo 0; }
 case "${0##*/} $1" in
@@ -28,6 +29,7 @@ case "${0##*/} $1" in
   "scontrol show") printf 'ClusterName = c\nPriorityType = priority/multifactor\n';;
   "scontrol update")
     id=${2#*=}
+    if [ -f "before-$id" ]; then . "./before-$id"; fi
     if grep -qsx "$id" refused; then echo "Invalid qos specification for job $id" >&2; exit 1; fi
     grep -qsx "$id" ignored || echo "${3#*=}" > "factor-$id";;
 esac
@@ -103,20 +105,53 @@ fn a_job_that_slurm_refuses_takes_no_other_jobs_turn() {
 }
 
 #[test]
-fn a_model_is_applied_in_the_cycles_under_which_it_was_judged() {
+fn a_model_is_applied_with_the_settings_under_which_it_was_judged() {
     let folder = cluster("1 60 1 1 10 100; 2 60 1 2 20 100; 3 60 1 4 30 100; 4 60 1 8 40 100");
     tune(
         &folder,
-        "--for slurm --estimates declared --set site-refresh=2m --set site-updates=2",
+        "--for slurm --estimates declared --set site-refresh=2m --set site-updates=2 \
+         --site-range 500",
     );
     let refusal =
         |options: &str| failed(1, advise(&folder, &format!("tuned.ares --apply {options}")));
     assert!(refusal("--every 3m").contains("use --every 2m"));
     assert!(refusal("--max-updates 1").contains("leave out --max-updates"));
+    for range in [499, 501] {
+        assert!(refusal(&format!("--site-range {range}")).contains("factors from 0 to 500"));
+    }
     // The model is still refused, because it was tuned without repeats.
-    assert!(!refusal("--every 2m --max-updates 2").contains("was judged with"));
+    assert!(!refusal("--every 2m --max-updates 2 --site-range 500").contains("was judged with"));
     let applied = advice(&folder, "tuned.ares --apply --force");
     assert_eq!(applied["updates"]["sent"], 2);
+}
+
+#[test]
+fn ctrl_c_during_an_update_is_not_reported_as_a_refusal() {
+    let folder = cluster(FOUR_JOBS);
+    // A terminal sends the signal to Ares and to the command that Ares is running.
+    folder.write("before-2", "rm before-2; kill -INT $PPID; kill -TERM $$");
+    let output = advise(&folder, "short.toml --apply --range 300 --every 1m");
+    let log = String::from_utf8_lossy(&output.stderr).into_owned();
+    assert!(!log.contains("warning"), "{log}");
+    assert!(succeeded(output).contains("Restored 1 job"));
+    assert_eq!(factors(&folder, [1, 2, 3]), [0, 0, 0]);
+}
+
+#[test]
+fn an_update_that_is_killed_fails_the_cycle_and_names_the_signal() {
+    let folder = cluster(FOUR_JOBS);
+    folder.write("before-2", "kill -KILL $$");
+    let error = failed(1, advise(&folder, "short.toml --apply --range 300"));
+    assert!(error.contains("scontrol failed: signal: 9"), "{error}");
+}
+
+#[test]
+fn a_cycle_that_outlasts_its_interval_gets_a_warning() {
+    let folder = cluster(FOUR_JOBS);
+    folder.write("before-1", "sleep 1; kill -TERM $PPID");
+    let output = advise(&folder, "short.toml --apply --range 300 --every 1s --keep");
+    let log = String::from_utf8_lossy(&output.stderr);
+    assert!(log.contains("longer than --every 1s"), "{log}");
 }
 
 #[test]

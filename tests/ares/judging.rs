@@ -304,6 +304,8 @@ fn a_site_factor_that_is_written_faster_than_advise_can_is_not_adopted() {
     let tuning = format!("{TUNING} --for slurm --set site-refresh=0");
     let refusal = folder.fails(2, &tuning);
     assert!(refusal.contains("must be at least 1s"), "{refusal}");
+    let misspelt = folder.fails(2, &tuning.replace("site-refresh", "site-refersh"));
+    assert!(misspelt.contains("site-refresh"), "{misspelt}");
 }
 
 #[test]

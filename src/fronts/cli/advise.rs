@@ -179,6 +179,8 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
         let began = Instant::now();
         match cycle(args, &model, &mut adviser, new_context()) {
             Ok(()) => {}
+            // Ctrl-C also reaches the Slurm command that is running, and makes it fail.
+            Err(Error::Slurm(_)) if must_stop.load(Ordering::SeqCst) => break,
             // A controller that is down may come back, so this error is retried. Other errors, such
             // as a missing Slurm command, will not go away.
             Err(Error::Slurm(problem)) => {

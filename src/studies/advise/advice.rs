@@ -142,6 +142,16 @@ pub fn objections(model: &Model, conf: &SlurmConf, settings: &AdviseSettings) ->
                 .into()
             }),
         site_map
+            .map(|map| map.range)
+            .filter(|&judged| settings.range.is_some_and(|range| range != judged))
+            .map(|judged| {
+                let text = format!(
+                    "the model was judged with factors from 0 to {judged}, and another range gives \
+                     another order; leave out %s, or give it to `ares tune`"
+                );
+                Message::new(text, &["site-range"])
+            }),
+        site_map
             .map(SiteMap::refresh)
             .filter(|judged| settings.every.is_some_and(|every| every.0 > judged.0))
             .map(|judged| {

@@ -24,7 +24,7 @@ use crate::core::error::{Error, Result};
 use crate::core::features::RangeCount;
 use crate::core::keyword::Keyword;
 use crate::core::message::Message;
-use crate::core::model::{Model, SiteMap};
+use crate::core::model::Model;
 use crate::core::policy::PeakBacklog;
 use crate::core::policy::orders::SiteTerm;
 use crate::core::workload::time::{MINUTE, Millis, Span};
@@ -220,12 +220,9 @@ impl Adviser {
                 ending,
             )));
         }
-        let site_map = model.steering.site.as_ref();
-        let weights = conf.cluster.priority.weights();
-        let default_range = site_map.map_or(weights.site_range(), |site_map| site_map.range);
-        let range = settings.range.unwrap_or(default_range);
-        let default_updates = site_map.map_or(SiteMap::DEFAULT_UPDATES, SiteMap::most_updates);
-        let most_updates = settings.max_updates.unwrap_or(default_updates);
+        let mut term = SiteTerm::of(model.clone(), &conf.cluster.priority.weights());
+        term.range = settings.range.unwrap_or(term.range);
+        term.most_updates = settings.max_updates.unwrap_or(term.most_updates);
 
         let (mut past, read) = past::read(settings, model, &mut warnings)?;
         let time = live::now();
@@ -239,12 +236,6 @@ impl Adviser {
         )?;
         Arc::make_mut(&mut past.catalog).extras = extras;
         let importance = ImportanceMap::parse(&settings.cluster.importance, &[])?;
-        let term = SiteTerm {
-            model: model.clone(),
-            range,
-            refresh: 0,
-            most_updates,
-        };
         let (advice, outside_range) = rate(
             &term,
             &jobs,
@@ -277,7 +268,7 @@ impl Adviser {
                 &jobs,
                 &proposals,
                 lever,
-                most_updates as usize,
+                term.most_updates as usize,
                 journal,
                 &mut self.refused,
             )?);
@@ -294,7 +285,7 @@ impl Adviser {
             proposals,
             running: jobs.iter().filter(|job| job.is_running).count(),
             left_alone,
-            range,
+            range: term.range,
             outside_range,
             tally,
             journal: journal.path.clone(),

@@ -14,9 +14,7 @@ use super::trace_file::TraceFile;
 use crate::core::error::{Error, Result, quoted};
 use crate::core::keyword::{Keyword, keywords};
 use crate::core::message::Message;
-use crate::core::model::{
-    Guard, Model, PlanSettings, Reserve, Rule, Scorer, SiteMap, SlurmWeights,
-};
+use crate::core::model::{Guard, Model, PlanSettings, Reserve, Rule, Scorer, SlurmWeights};
 use crate::core::policy::orders::{CapacitySettings, QueueScorer, SiteTerm};
 use crate::core::policy::slurm_site::SlurmSite;
 use crate::core::policy::{Admission, Limits, OrderKind, Policy};
@@ -152,6 +150,11 @@ impl PolicyReader {
         let source = Source::open(path)?;
         self.sources.push(source.clone());
         Ok(source)
+    }
+
+    /// Adds parameters that the caller has read itself to those that an error message suggests.
+    pub fn also_suggest(&mut self, parameters: Parameters) {
+        self.asked.extend(parameters.asked);
     }
 
     /// Whether any setting applies to every policy.
@@ -536,33 +539,34 @@ impl PolicyReader {
         let admission = map.map(|_| Admission::Conservative {
             depth: SlurmSite::DEFAULT_DEPTH,
         });
-        let range = map.map_or(site.weights.site_range(), |map| map.range);
-        let refresh = map.map_or(SiteMap::DEFAULT_REFRESH, SiteMap::refresh);
-        let updates = map.map_or(SiteMap::DEFAULT_UPDATES, SiteMap::most_updates);
         let history = model
             .as_ref()
             .and_then(|model| model.steering.history.clone())
             .map(Arc::new);
         let fills = model.as_ref().is_some_and(|model| model.steering.fills);
-        let term = |model| {
-            let range = parameters.whole("site-range", 0)?.unwrap_or(range);
-            Ok::<_, Error>(SiteTerm {
-                model,
-                range,
-                refresh: parameters.span("site-refresh")?.unwrap_or(refresh).0,
-                most_updates: parameters.whole("site-updates", 1)?.unwrap_or(updates),
-            })
-        };
+        let term = model
+            .map(|model| with_parameters(SiteTerm::of(model, &site.weights), parameters))
+            .transpose()?;
         Ok(Policy {
             admission,
             history,
             fills,
-            ..Policy::new(
-                text,
-                OrderKind::Multifactor(Arc::new(site), model.map(term).transpose()?),
-            )
+            ..Policy::new(text, OrderKind::Multifactor(Arc::new(site), term))
         })
     }
+}
+
+fn with_parameters(term: SiteTerm, parameters: &mut Parameters) -> Result<SiteTerm> {
+    Ok(SiteTerm {
+        range: parameters.whole("site-range", 0)?.unwrap_or(term.range),
+        refresh: parameters
+            .span("site-refresh")?
+            .map_or(term.refresh, |span| span.0),
+        most_updates: parameters
+            .whole("site-updates", 1)?
+            .unwrap_or(term.most_updates),
+        ..term
+    })
 }
 
 fn with_fair_share(mut site: SlurmSite, parameters: &mut Parameters) -> Result<SlurmSite> {

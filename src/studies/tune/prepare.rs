@@ -108,6 +108,9 @@ impl Tuner {
         }
         let estimates = estimates.or((target == Target::Onnx).then_some(Estimates::Declared));
         let mut reader = PolicyReader::new(&trace, folder)?;
+        if target == Target::Slurm {
+            reader.also_suggest(parameters);
+        }
         let mut fixed = Fixed {
             rule: rule_file.as_ref().map(read_rule).transpose()?,
             guard: guard.map(GuardSetting::guard),

@@ -225,14 +225,8 @@ impl Space {
         }
         match &self.site {
             None => policy,
-            Some((site, range)) => {
-                let refresh = self.fixed.site_refresh.unwrap_or(SiteMap::DEFAULT_REFRESH);
-                let term = SiteTerm {
-                    model,
-                    range: *range,
-                    refresh: refresh.0,
-                    most_updates: self.fixed.site_updates.unwrap_or(SiteMap::DEFAULT_UPDATES),
-                };
+            Some((site, _)) => {
+                let term = SiteTerm::of(model, &site.weights);
                 Policy {
                     order: OrderKind::Multifactor(site.clone(), Some(term)),
                     guard: None,

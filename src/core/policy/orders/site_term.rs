@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::core::engine::{Job, JobId, State};
 use crate::core::error::Result;
 use crate::core::features::{InputReader, RangeCount};
-use crate::core::model::{Model, Overdue, SiteMap};
+use crate::core::model::{Model, Overdue, SiteMap, SlurmWeights};
 use crate::core::policy::PeakBacklog;
 use crate::core::policy::queue::work_of;
 use crate::core::stats::extent;
@@ -22,6 +22,20 @@ pub struct SiteTerm {
     pub refresh: Millis,
     /// The most jobs whose factors are written at a time, unless `refresh` is 0.
     pub most_updates: u32,
+}
+
+impl SiteTerm {
+    /// The term with the settings under which the model was judged. A model that was not tuned as
+    /// a site factor gets the defaults for a cluster with these `weights`.
+    pub fn of(model: Arc<Model>, weights: &SlurmWeights) -> Self {
+        let map = model.steering.site.as_ref();
+        Self {
+            range: map.map_or(weights.site_range(), |map| map.range),
+            refresh: map.map_or(SiteMap::DEFAULT_REFRESH, SiteMap::refresh).0,
+            most_updates: map.map_or(SiteMap::DEFAULT_UPDATES, SiteMap::most_updates),
+            model,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy)]

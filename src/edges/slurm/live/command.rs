@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, ErrorKind, Seek};
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 
 use crate::core::error::{Error, Result, printable};
 use crate::edges::slurm::conf::SlurmConf;
@@ -41,13 +41,21 @@ fn not_started(program: &str, error: &std::io::Error) -> Error {
 pub struct Refusal {
     program: String,
     pub said: String,
+    /// Whether a signal ended the command, so that Slurm's own answer is unknown.
+    pub was_killed: bool,
 }
 
 impl Refusal {
-    fn new(program: &str, said: &[u8]) -> Self {
+    fn new(program: &str, status: ExitStatus, said: &[u8]) -> Self {
+        let was_killed = status.code().is_none();
         Self {
             program: program.into(),
-            said: printable(String::from_utf8_lossy(said).trim()),
+            said: if was_killed {
+                status.to_string()
+            } else {
+                printable(String::from_utf8_lossy(said).trim())
+            },
+            was_killed,
         }
     }
 
@@ -60,7 +68,7 @@ impl Refusal {
 
 impl From<Refusal> for Error {
     fn from(refusal: Refusal) -> Self {
-        let Refusal { program, said } = &refusal;
+        let Refusal { program, said, .. } = &refusal;
         Self::Slurm(if refusal.is_controller_down() {
             format!(
                 "the Slurm controller does not answer; check it with `scontrol ping`. {program} \
@@ -94,6 +102,7 @@ fn answer(program: &str, mut command: Command) -> Result<Result<String, Refusal>
     } else {
         Err(Refusal::new(
             program,
+            output.status,
             &[output.stderr, output.stdout].concat(),
         ))
     })
@@ -140,7 +149,7 @@ pub fn run_until_done(
     if line.is_some() {
         Ok(())
     } else {
-        Err(Refusal::new(program, &output.stderr).into())
+        Err(Refusal::new(program, output.status, &output.stderr).into())
     }
 }
 

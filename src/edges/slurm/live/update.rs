@@ -39,7 +39,7 @@ pub fn update(job: &str, lever: Lever, value: i64) -> Result<Update> {
     if says_any(&TOO_LATE) {
         return Ok(Update::TooLate);
     }
-    if refusal.is_controller_down() {
+    if refusal.was_killed || refusal.is_controller_down() {
         return Err(refusal.into());
     }
     let rights = match lever {
