@@ -126,6 +126,17 @@ fn a_model_is_applied_with_the_settings_under_which_it_was_judged() {
 }
 
 #[test]
+fn a_model_that_was_tuned_for_another_target_is_not_applied_as_a_site_factor() {
+    let folder = cluster("1 60 1 1 10 100");
+    for (target, is_other) in [("ares", true), ("onnx", true), ("slurm", false)] {
+        tune(&folder, &format!("--for {target} --estimates declared"));
+        // Every one of these models is refused, because it was tuned without repeats.
+        let refusal = failed(1, advise(&folder, "tuned.ares --apply"));
+        assert_eq!(refusal.contains("the only order"), is_other, "{refusal}");
+    }
+}
+
+#[test]
 fn ctrl_c_during_an_update_is_not_reported_as_a_refusal() {
     let folder = cluster(FOUR_JOBS);
     // A terminal sends the signal to Ares and to the command that Ares is running.

@@ -196,6 +196,38 @@ fn a_gain_in_idle_capacity_alone_must_recur_within_the_window() {
 }
 
 #[test]
+fn a_gain_in_the_median_alone_must_recur_within_the_window() {
+    // Shortest-first lets a flood of short jobs pass one longer job. Each day also has a pile of
+    // equal jobs, which wait so long that the mean and the longest delay hardly change.
+    let compared = |floods: usize| {
+        let mut rows = String::new();
+        for day in 0..7 {
+            let flood_jobs = if day < floods { 700 / floods } else { 0 };
+            let flood = (0..flood_jobs).map(|_| (80, 0.01));
+            let pile = (0..50).map(|job| (10_000 + job, 1500.0));
+            let jobs = [(0, 200.0), (40, 300.0)]
+                .into_iter()
+                .chain(flood)
+                .chain(pile);
+            rows.extend(jobs.map(|(submit, run_time)| {
+                format!("{},{run_time},1,{}\n", day * DAY + submit, 2.0 * run_time)
+            }));
+        }
+        let folder = Folder::empty();
+        folder.write(
+            "t.csv",
+            format!("submit_s,runtime_s,tokens,limit_s\n{rows}"),
+        );
+        let run = folder.json(&format!("{COMPARISON} --round 0"))["runs"][1].clone();
+        assert_eq!(run["changes"]["median_delay"]["direction"], "better");
+        assert_eq!(run["changes"]["mean_delay"]["direction"], Value::Null);
+        answer(&run)
+    };
+    assert_eq!(compared(1), json!(["inconclusive", "keep"]));
+    assert_eq!(compared(7), json!(["better", "adopt"]));
+}
+
+#[test]
 fn one_better_cell_among_many_does_not_earn_a_sweep_the_advice_to_adopt() {
     let folder = with_bursts("limit_s", every_two_hours(2), loose_limit);
     let swept = |other_rows: &str| {
@@ -386,6 +418,27 @@ fn tuning_and_a_replay_of_the_same_jobs_give_the_same_answer() {
         json!(["better", "keep"]),
         "these are its training jobs"
     );
+}
+
+#[test]
+fn a_model_for_a_service_is_adopted_only_if_it_was_judged_on_one_pool() {
+    let folder = with_bursts("limit_s,partition", every_two_hours(3), |run_time| {
+        loose_limit(run_time) + ",p"
+    });
+    let withheld_on = |machines: &str| {
+        let partition = "[[partitions]]\nname = 'p'\nnodes = 'a'";
+        folder.write("c.toml", format!("{machines}\n{partition}"));
+        let tuned = folder.json(&TUNING.replace("--capacity 1", "--cluster c.toml --for ares"));
+        assert_eq!(tuned["verdict"], "better");
+        assert_eq!(tuned["advice"] == "adopt", tuned["withheld"].is_null());
+        tuned["withheld"].as_str().map(String::from)
+    };
+    let pool = |name: &str| format!("[[pools]]\nname = '{name}'\nsize = 1\n");
+    assert_eq!(withheld_on(&pool("a")), None);
+    let on_pools = withheld_on(&(pool("a") + &pool("b"))).unwrap();
+    assert!(on_pools.contains("this cluster has several"), "{on_pools}");
+    let on_nodes = withheld_on("[[nodes]]\nnames = 'a'\ncpus = 1").unwrap();
+    assert!(on_nodes.contains("--for slurm"), "{on_nodes}");
 }
 
 #[test]

@@ -194,6 +194,13 @@ impl Model {
         ))
     }
 
+    /// Whether `tune` made this model, and so has judged it against a baseline.
+    pub fn is_tuned(&self) -> bool {
+        self.provenance
+            .as_ref()
+            .is_some_and(|provenance| provenance.baseline.is_some())
+    }
+
     pub fn is_imported(&self) -> bool {
         matches!(&self.scorer, Scorer::Trees(trees) if trees.schema.is_foreign())
     }

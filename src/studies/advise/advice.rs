@@ -178,10 +178,10 @@ pub fn objections(model: &Model, conf: &SlurmConf, settings: &AdviseSettings) ->
                 &["model", "monotone"],
             )
         }),
-        model.steering.plan.map(|_| {
-            let text = "the model is a plan, which a priority cannot carry out; only its plain \
-                        score would apply (tune with %s)";
-            Message::new(text, &["slurm-conf"])
+        (model.is_tuned() && site_map.is_none()).then(|| {
+            let text = "the model was judged as the only order of the queue, and not as a part of \
+                        Slurm's priority; tune it again with the cluster's %s and %s slurm";
+            Message::new(text, &["slurm-conf", "for"])
         }),
         (conf.cluster.priority.basic && sets_site_factor).then(|| {
             Message::new(

@@ -386,7 +386,12 @@ impl Tuner {
             .map_or(Ok(None), |kept| setup.tuning_period(kept))?;
         let held_back = setup.trace.workload(&split.held_back);
         let saw_held_back_jobs = earlier.is_some_and(|period| held_back.overlaps(period));
-        let objection = saw_held_back_jobs.then(Objection::to_training_jobs);
+        let objection = saw_held_back_jobs
+            .then(Objection::to_training_jobs)
+            .or_else(|| match fixed.target {
+                Target::Ares => Objection::to_serving(&on_training.under(&trained)),
+                Target::Onnx | Target::Slurm => None,
+            });
         let assessment = Assessment::new(seen, unseen, &split, windows, &objective, objection);
         let period = (training.origin(), training.origin() + training.span());
         let (from, until) = earlier.map_or(period, |(from, until)| {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Judgement, Verdict};
 use crate::core::model::SiteMap;
-use crate::core::policy::{OrderKind, Policy};
+use crate::core::policy::{Admission, OrderKind, Policy};
 use crate::core::replay::Replay;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -72,6 +72,26 @@ impl Objection {
                 "compare it again with a longer site-refresh",
             )
         })
+    }
+
+    /// Returns an objection if `ares serve` cannot run the policy as this replay does.
+    pub fn to_serving(replay: &Replay) -> Option<Self> {
+        let cluster = &replay.workload.catalog.site.as_ref()?.config;
+        let (cause, remedy) = if replay.admission() == Admission::Slurm || !cluster.is_pooled {
+            (
+                "`ares serve` cannot schedule jobs as they were scheduled here, because it knows \
+                 only a pool of tokens",
+                "`ares tune --for slurm` learns a model that `ares advise` can apply",
+            )
+        } else if cluster.nodes.len() > 1 {
+            (
+                "`ares serve` runs one pool of tokens, and this cluster has several",
+                "tune on the jobs of one pool, or use `ares tune --for slurm`",
+            )
+        } else {
+            return None;
+        };
+        Some(Self::new(cause, remedy))
     }
 
     pub fn to_far_simulation() -> Self {
