@@ -137,6 +137,19 @@ fn a_model_that_was_tuned_for_another_target_is_not_applied_as_a_site_factor() {
 }
 
 #[test]
+fn a_refusal_shows_the_priority_setting_that_differs() {
+    let folder = cluster("1 60 1 1 10 100");
+    tune(&folder, "--for slurm --estimates declared");
+    let other = SLURM.replace(
+        "ClusterName = c",
+        r"ClusterName = c\nPriorityDecayHalfLife = 1-0",
+    );
+    folder.write("bin/scontrol", other);
+    let refusal = failed(1, advise(&folder, "tuned.ares --apply"));
+    assert!(refusal.contains("QOS 0, half-life 1d"), "{refusal}");
+}
+
+#[test]
 fn ctrl_c_during_an_update_is_not_reported_as_a_refusal() {
     let folder = cluster(FOUR_JOBS);
     // A terminal sends the signal to Ares and to the command that Ares is running.

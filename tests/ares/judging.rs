@@ -421,24 +421,30 @@ fn tuning_and_a_replay_of_the_same_jobs_give_the_same_answer() {
 }
 
 #[test]
-fn a_model_for_a_service_is_adopted_only_if_it_was_judged_on_one_pool() {
+fn a_policy_that_needs_a_service_is_adopted_only_on_one_pool() {
     let folder = with_bursts("limit_s,partition", every_two_hours(3), |run_time| {
         loose_limit(run_time) + ",p"
     });
-    let withheld_on = |machines: &str| {
+    let advice_on = |machines: &str, estimates: &str| {
         let partition = "[[partitions]]\nname = 'p'\nnodes = 'a'";
         folder.write("c.toml", format!("{machines}\n{partition}"));
-        let tuned = folder.json(&TUNING.replace("--capacity 1", "--cluster c.toml --for ares"));
+        let tuned = folder.json(&format!(
+            "{} --for ares --learner formula --estimates {estimates} --holdback-from 2d",
+            TUNING.replace("--capacity 1", "--cluster c.toml")
+        ));
+        let replayed =
+            folder.json("replay t.csv --cluster c.toml --from 2d -p fcfs+strict -p m.ares+strict");
+        assert_eq!(answer(&tuned), answer(&replayed["runs"][1]));
         assert_eq!(tuned["verdict"], "better");
-        assert_eq!(tuned["advice"] == "adopt", tuned["withheld"].is_null());
-        tuned["withheld"].as_str().map(String::from)
+        tuned["advice"].clone()
     };
     let pool = |name: &str| format!("[[pools]]\nname = '{name}'\nsize = 1\n");
-    assert_eq!(withheld_on(&pool("a")), None);
-    let on_pools = withheld_on(&(pool("a") + &pool("b"))).unwrap();
-    assert!(on_pools.contains("this cluster has several"), "{on_pools}");
-    let on_nodes = withheld_on("[[nodes]]\nnames = 'a'\ncpus = 1").unwrap();
-    assert!(on_nodes.contains("--for slurm"), "{on_nodes}");
+    let (two_pools, node) = (pool("a") + &pool("b"), "[[nodes]]\nnames = 'a'\ncpus = 1");
+    assert_eq!(advice_on(&pool("a"), "history"), "adopt");
+    assert_eq!(advice_on(&two_pools, "history"), "keep");
+    assert_eq!(advice_on(node, "history"), "keep");
+    assert_eq!(advice_on(&two_pools, "declared"), "adopt");
+    folder.run("export m.ares -o m.onnx");
 }
 
 #[test]

@@ -137,10 +137,20 @@ fn a_tuning_searches_only_what_its_target_can_run() {
     assert_eq!(rule["conditions"]["admission"], "conservative, depth 500");
     let (finalists, rule) = tuned("data/site");
     assert!(finalists.contains("least area") && rule["site"].is_object());
+    let refusal = folder.fails(2, "serve m.ares --capacity 8");
+    assert!(refusal.contains("judged under Slurm's passes"), "{refusal}");
+    folder.run("serve m.ares+conservative --capacity 8");
     assert!(tuned("data/site --for ares").1["site"].is_null());
     let (finalists, _) = tuned(&format!("{TRACE} --baseline fcfs+easy --for onnx"));
     assert!(!finalists.contains("plan"));
     folder.run("export m.ares -o m.onnx");
+    let served = |options: &str| {
+        let mut command = folder.command(&format!("serve m.ares --capacity 8 {options}"));
+        String::from_utf8(command.output().unwrap().stderr).unwrap()
+    };
+    assert!(served("--round 7m").contains("was judged with --round 6m"));
+    assert!(!served("--round 6m").contains("was judged with"));
+    folder.fails(2, &format!("tune {TRACE} --for slurm --fill -o m.ares"));
     folder.fails(
         2,
         &format!("tune {TRACE} --for onnx --estimates history -o m.ares"),

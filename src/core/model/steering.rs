@@ -105,6 +105,19 @@ pub struct VictimWeights {
     pub log_waited: f64,
 }
 
+impl Steering {
+    /// Names the parts of these settings that no score of a single job can express.
+    pub fn beyond_score(&self) -> Vec<&'static str> {
+        let parts = [
+            self.plan.map(|_| "the order `plan`"),
+            self.history.as_ref().map(|_| "estimates from history"),
+            self.victims.map(|_| "its own choice of jobs to yield"),
+            self.site.as_ref().map(|_| "Slurm's priority as its base"),
+        ];
+        parts.into_iter().flatten().collect()
+    }
+}
+
 /// How a score becomes Slurm's site factor.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct SiteMap {
@@ -225,12 +238,28 @@ impl fmt::Display for SlurmWeights {
             partition,
             qos,
             max_age,
-            ..
+            half_life,
+            period,
+            favor_small,
+            size_relative_to_time,
+            classic,
+            dampening,
         } = self;
         write!(
             f,
             "age {age} (full at {max_age}), fair share {fairshare}, size {size}, partition \
              {partition}, QOS {qos}"
-        )
+        )?;
+        // The other settings are only named if they differ from Slurm's defaults.
+        let others = [
+            (*half_life != Self::UNSET.half_life).then(|| format!("half-life {half_life}")),
+            (*period != Self::UNSET.period).then(|| format!("calculation period {period}")),
+            (*dampening != Self::UNSET.dampening).then(|| format!("dampening {dampening}")),
+            favor_small.then(|| "small jobs favoured".into()),
+            size_relative_to_time.then(|| "size relative to time".into()),
+            classic.then(|| "classic fair share".into()),
+        ];
+        let mut others = others.iter().flatten();
+        others.try_for_each(|setting| write!(f, ", {setting}"))
     }
 }

@@ -88,6 +88,15 @@ impl<'r> Replay<'r> {
         }
     }
 
+    /// Whether a service can schedule this cluster as the replay does. A service knows only one pool
+    /// of tokens.
+    pub fn can_be_served(&self) -> bool {
+        let site = self.workload.catalog.site.as_ref();
+        let is_one_pool =
+            site.is_none_or(|site| site.config.is_pooled && site.config.nodes.len() == 1);
+        is_one_pool && self.admission() != Admission::Slurm
+    }
+
     fn start_with<J: PolicyParts>(
         &self,
         policy_parts: J,

@@ -44,29 +44,18 @@ pub fn check_name(path: &Path) -> Result<()> {
 /// Refuses a model that needs more than a score, because the exported file would not be the policy
 /// that was evaluated.
 pub(super) fn require_score(steering: &Steering) -> Result<()> {
-    let parts = [
-        (steering.plan.is_some(), "the order `plan`"),
-        (steering.history.is_some(), "estimates from history"),
-        (
-            steering.victims.is_some(),
-            "its own choice of jobs to yield",
-        ),
-        (
-            steering.site.is_some(),
-            "Slurm's priority as its base (`ares advise` applies it there)",
-        ),
-    ];
-    let needed: Vec<&str> = parts
-        .into_iter()
-        .filter_map(|(is_needed, part)| is_needed.then_some(part))
-        .collect();
+    let needed = steering.beyond_score();
     if needed.is_empty() {
         return Ok(());
     }
+    let command = match steering.site {
+        Some(_) => "advise",
+        None => "serve",
+    };
     Err(Error::Unsuitable(format!(
         "this model needs {}, which a score cannot carry, so the file would not be the policy \
          that was judged. Either learn a model that can be exported with `ares tune --for onnx`, \
-         or run this one whole with `ares serve`",
+         or run this one whole with `ares {command}`",
         needed.join(" and ")
     )))
 }

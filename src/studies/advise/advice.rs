@@ -135,11 +135,11 @@ pub fn objections(model: &Model, conf: &SlurmConf, settings: &AdviseSettings) ->
             .filter(|map| map.tuned_for != conf.cluster.priority.weights())
             .map(|map| {
                 let (tuned_for, weights) = (&map.tuned_for, &conf.cluster.priority.weights());
-                format!(
+                let text = format!(
                     "the model was tuned for the weights {tuned_for}, and the cluster has \
-                     {weights}, so tune it again"
-                )
-                .into()
+                     {weights}, so tune it again with the cluster's %s"
+                );
+                Message::new(text, &["slurm-conf"])
             }),
         site_map
             .map(|map| map.range)

@@ -97,6 +97,7 @@ impl Setup {
         let saw_these_jobs = self.was_tuned_on(replay.policy, &replay.workload)?;
         Ok(Objection::to_knowledge_of(replay)
             .or(Objection::to_refresh_of(replay.policy))
+            .or(Objection::to_serving(replay))
             .or(saw_these_jobs.then(Objection::to_training_jobs)))
     }
 }

@@ -9,6 +9,7 @@ use crate::core::error::{Error, Result, quoted};
 use crate::core::features::Extra;
 use crate::core::limits;
 use crate::core::message::Message;
+use crate::core::model::Conditions;
 use crate::core::policy::{Admission, Lack, OrderKind, Policy, Rules};
 use crate::core::workload::time::Span;
 use crate::core::workload::{Catalog, DEFAULT_SEED, ExtraColumn};
@@ -51,7 +52,7 @@ impl ServeSettings {
 
     /// Chooses the rules for a policy. A tuned model supplies the rules under which it was
     /// evaluated, including its admission rule. Any other policy gets the defaults of a replay.
-    fn rules_for(&self, policy: &mut Policy, reader: &PolicyReader) -> Rules {
+    fn rules_for(&self, policy: &mut Policy, spec: &PolicySpec, reader: &PolicyReader) -> Rules {
         let model = policy.source_model().cloned();
         let mut rules = Rules::defaults(self.round != Some(Span(0)));
         let mut judged_under = None;
@@ -82,6 +83,10 @@ impl ServeSettings {
             // A plan was judged under its own default rule, and not under the baseline's.
             judged_under = judged_under.filter(|_| !matches!(policy.order, OrderKind::Plan(..)));
         }
+        // A site factor comes with a stand-in for Slurm's passes, but it was not judged under that.
+        if judged_under == Some(Admission::Slurm) && spec.admission.is_none() {
+            policy.admission = None;
+        }
         policy.admission = policy.admission.or(judged_under);
         Rules {
             round: self.round.map_or(rules.round, |round| round.0),
@@ -99,7 +104,7 @@ impl ServeSettings {
         given: &[Source],
     ) -> Result<Deployment> {
         let mut policy = reader.resolve(spec)?;
-        let rules = self.rules_for(&mut policy, &reader);
+        let rules = self.rules_for(&mut policy, spec, &reader);
         let name = quoted(&spec.name);
         if policy.is_recorded() || policy.is_oracle {
             return Err(Error::Usage(format!(
@@ -154,6 +159,20 @@ impl ServeSettings {
                 format!("{name} leans on quotas, and there is no AU tree (see %s)"),
                 &["quotas"],
             ));
+        }
+        let judged = policy
+            .source_model()
+            .and_then(|model| model.steering.conditions.as_ref());
+        if let Some(Conditions {
+            round, yield_limit, ..
+        }) = judged
+            && (round.0, *yield_limit) != (rules.round, rules.yield_limit)
+        {
+            let text = format!(
+                "the model was judged with %s {round} and %s {yield_limit}, and its gain may not \
+                 hold with other values"
+            );
+            warnings.push(Message::new(text, &["round", "yield-limit"]));
         }
         let objection = policy.source_model().and_then(|model| model.objection());
         warnings.extend(objection.map(Message::from));

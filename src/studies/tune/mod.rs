@@ -82,8 +82,8 @@ pub struct Tuning {
     /// The training samples, if the model is a forest that was grown here.
     pub labelled: Option<Labelled>,
     pub assessment: Assessment,
+    /// Where the model can run, if it is recommended.
     pub target: Target,
-
     /// Set if the model was tuned for an admission rule other than the trace's default, and must be
     /// replayed with that rule.
     unusual_admission: Option<Admission>,
@@ -386,12 +386,7 @@ impl Tuner {
             .map_or(Ok(None), |kept| setup.tuning_period(kept))?;
         let held_back = setup.trace.workload(&split.held_back);
         let saw_held_back_jobs = earlier.is_some_and(|period| held_back.overlaps(period));
-        let objection = saw_held_back_jobs
-            .then(Objection::to_training_jobs)
-            .or_else(|| match fixed.target {
-                Target::Ares => Objection::to_serving(&on_training.under(&trained)),
-                Target::Onnx | Target::Slurm => None,
-            });
+        let objection = saw_held_back_jobs.then(Objection::to_training_jobs);
         let assessment = Assessment::new(seen, unseen, &split, windows, &objective, objection);
         let period = (training.origin(), training.origin() + training.span());
         let (from, until) = earlier.map_or(period, |(from, until)| {
@@ -439,7 +434,11 @@ impl Tuner {
             finalists: standings,
             labelled,
             assessment,
-            target: fixed.target,
+            target: match fixed.target {
+                // On such a cluster, a model is only recommended if it needs no service.
+                Target::Ares if !on_training.under(&trained).can_be_served() => Target::Onnx,
+                target => target,
+            },
             unusual_admission,
         })
     }

@@ -98,6 +98,12 @@ impl Tuner {
                 &["for", "estimates"],
             ));
         }
+        if target == Target::Slurm && search.fill {
+            return Err(Error::setting(
+                "a site factor cannot start jobs between rounds, so %s does not go with %s slurm",
+                &["fill", "for"],
+            ));
+        }
         if let Some(Pair { name, .. }) = for_model.first()
             && (target != Target::Slurm || search.learner == Some(Form::Weights))
         {
@@ -183,10 +189,10 @@ impl Tuner {
             );
             replays.warnings.push(Message::new(text, &["holdback"]));
         }
-        // The result fills if the user's model does. It also fills if the baseline does, because no
-        // order could make up for that advantage.
-        fixed.fills |=
-            replays.policies[0].fills || kept.as_ref().is_some_and(|model| model.steering.fills);
+        // The result fills if the user's model does, unless it is a site factor. It also fills if the
+        // baseline does, because no order could make up for that advantage.
+        let kept_fills = kept.as_ref().is_some_and(|model| model.steering.fills);
+        fixed.fills |= replays.policies[0].fills || (kept_fills && target != Target::Slurm);
         if search.fill && replays.setup.rules.round == 0 {
             let text = "%s changes nothing here, since this replay has no rounds to wait for";
             replays.warnings.push(Message::new(text, &["fill"]));

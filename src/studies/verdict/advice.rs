@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Judgement, Verdict};
 use crate::core::model::SiteMap;
-use crate::core::policy::{Admission, OrderKind, Policy};
+use crate::core::policy::{OrderKind, Policy};
 use crate::core::replay::Replay;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -74,24 +74,21 @@ impl Objection {
         })
     }
 
-    /// Returns an objection if `ares serve` cannot run the policy as this replay does.
+    /// Returns an objection if only `ares serve` can run the policy, and it cannot do so on a
+    /// cluster like the one in this replay.
     pub fn to_serving(replay: &Replay) -> Option<Self> {
-        let cluster = &replay.workload.catalog.site.as_ref()?.config;
-        let (cause, remedy) = if replay.admission() == Admission::Slurm || !cluster.is_pooled {
-            (
-                "`ares serve` cannot schedule jobs as they were scheduled here, because it knows \
-                 only a pool of tokens",
-                "`ares tune --for slurm` learns a model that `ares advise` can apply",
-            )
-        } else if cluster.nodes.len() > 1 {
-            (
-                "`ares serve` runs one pool of tokens, and this cluster has several",
-                "tune on the jobs of one pool, or use `ares tune --for slurm`",
-            )
-        } else {
-            return None;
+        let needs_service = match &replay.policy.order {
+            OrderKind::Plan(..) => true,
+            OrderKind::Model(model) => !model.steering.beyond_score().is_empty(),
+            _ => false,
         };
-        Some(Self::new(cause, remedy))
+        (needs_service && !replay.can_be_served()).then(|| {
+            Self::new(
+                "only `ares serve` can run this policy, and it schedules one pool of tokens, not \
+                 nodes or several pools",
+                "tune a model for Slurm or for ONNX instead",
+            )
+        })
     }
 
     pub fn to_far_simulation() -> Self {
@@ -107,8 +104,8 @@ impl Objection {
     }
 
     /// Returns an objection if a policy is better in less than a third of a sweep's cells. A cell
-    /// only counts if a main metric changes there by enough to matter. One comparison in twenty is
-    /// `Better` by chance, so a large sweep usually has a `Better` cell.
+    /// only counts if a main metric changes there by enough to matter. In `bench/calibration.py`, about
+    /// one comparison in twenty is `Better` by chance, so a large sweep usually has a `Better` cell.
     pub fn to_rare_gains<'j>(cells: impl Iterator<Item = &'j Judgement>) -> Option<Self> {
         let differs = |cell: &&Judgement| {
             let mut changes = cell.judged_changes();

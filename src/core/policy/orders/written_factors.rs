@@ -54,8 +54,8 @@ impl WrittenFactors {
         }
     }
 
-    /// Updates the jobs whose factors change most. `advise` updates late jobs before those. A replay
-    /// has no late jobs, because by default its own longest wait is what defines late.
+    /// Updates the jobs whose factors change most. `advise` first updates the jobs that have waited
+    /// longer than any job did in the replay, so a replay has no need for that step.
     fn run_cycle(&mut self, queue: &[&Job], state: &State, time: Millis) {
         let submitted = queue.iter().filter(|job| job.request.submit <= time);
         let ratings = self.source.rate(submitted.copied(), state, time);

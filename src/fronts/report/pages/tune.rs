@@ -76,7 +76,9 @@ pub fn document(setup: &Setup, tuning: &Tuning, name: &str, has_page: bool) -> D
                 format!("check the gain on later jobs, and run it with `ares serve {name}`.")
             }
             Target::Onnx => {
-                format!("check the gain on later jobs, and ship it with `ares export {name}`.")
+                format!(
+                    "check the gain on later jobs, and ship it with `ares export {name} -o policy.onnx`."
+                )
             }
             Target::Slurm => {
                 let site = tuning.model.steering.site.as_ref();
