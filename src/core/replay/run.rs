@@ -88,8 +88,8 @@ impl<'r> Replay<'r> {
         }
     }
 
-    /// Whether a service can schedule this cluster as the replay does. A service knows only one pool
-    /// of tokens.
+    /// Whether a service can schedule this cluster as the replay does. A service knows only one
+    /// pool of tokens.
     pub fn can_be_served(&self) -> bool {
         let site = self.workload.catalog.site.as_ref();
         let is_one_pool =

@@ -189,8 +189,8 @@ impl Tuner {
             );
             replays.warnings.push(Message::new(text, &["holdback"]));
         }
-        // The result fills if the user's model does, unless it is a site factor. It also fills if the
-        // baseline does, because no order could make up for that advantage.
+        // The result fills if the user's model does, unless it is a site factor. It also fills if
+        // the baseline does, because no order could make up for that advantage.
         let kept_fills = kept.as_ref().is_some_and(|model| model.steering.fills);
         fixed.fills |= replays.policies[0].fills || (kept_fills && target != Target::Slurm);
         if search.fill && replays.setup.rules.round == 0 {

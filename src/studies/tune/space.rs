@@ -30,8 +30,9 @@ const LONE_FACTOR_RANGE: u32 = 1_000_000;
 /// Returns a shorter interval between cycles if the default is too long for these jobs.
 /// `mean_queueing` is their mean queueing time in milliseconds.
 ///
-/// A new job has no site factor until the next cycle, so it can lose up to one interval. The default
-/// is too long if that loss is a large enough share of the queueing time to count in a verdict.
+/// A new job has no site factor until the next cycle, so it can lose up to one interval. The
+/// default is too long if that loss is a large enough share of the queueing time to count in a
+/// verdict.
 pub fn shorter_refresh(mean_queueing: f64) -> Option<Span> {
     (SiteMap::DEFAULT_REFRESH.0 as f64 > LEAST_SHARE * mean_queueing).then_some(Span(MINUTE))
 }

@@ -104,8 +104,9 @@ impl Objection {
     }
 
     /// Returns an objection if a policy is better in less than a third of a sweep's cells. A cell
-    /// only counts if a main metric changes there by enough to matter. In `bench/calibration.py`, about
-    /// one comparison in twenty is `Better` by chance, so a large sweep usually has a `Better` cell.
+    /// only counts if a main metric changes there by enough to matter. In `bench/calibration.py`,
+    /// about one comparison in twenty is `Better` by chance, so a large sweep usually has a
+    /// `Better` cell.
     pub fn to_rare_gains<'j>(cells: impl Iterator<Item = &'j Judgement>) -> Option<Self> {
         let differs = |cell: &&Judgement| {
             let mut changes = cell.judged_changes();

@@ -1,12 +1,12 @@
 //! Tests whether a gain on a short window is spread over enough time to be expected again.
 //!
 //! The longest waits and the cluster's totals are mostly set by the worst period of congestion, and
-//! one flood of short jobs can set the median delay and the slowdown. Every repeat, and every subset
-//! of the jobs, contains that same event. The window is therefore also cut into equal periods, and a
-//! gain in such a metric has to show across them.
+//! one flood of short jobs can set the median delay and the slowdown. Every repeat, and every
+//! subset of the jobs, contains that same event. The window is therefore also cut into equal
+//! periods, and a gain in such a metric has to show across them.
 //!
-//! A gain in a mean delay is exempt. In backtests, such gains hold on later jobs nearly as often when
-//! they fail this test as when they pass it.
+//! A gain in a mean delay is exempt. In backtests, such gains hold on later jobs nearly as often
+//! when they fail this test as when they pass it.
 
 use super::blocks::Cut;
 use super::metrics::{METRICS, Pooling, Unit, Values, lower_and_higher, pairs, values};

@@ -77,7 +77,8 @@ pub fn document(setup: &Setup, tuning: &Tuning, name: &str, has_page: bool) -> D
             }
             Target::Onnx => {
                 format!(
-                    "check the gain on later jobs, and ship it with `ares export {name} -o policy.onnx`."
+                    "check the gain on later jobs, and ship it with `ares export {name} -o \
+                     policy.onnx`."
                 )
             }
             Target::Slurm => {
