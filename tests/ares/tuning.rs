@@ -157,10 +157,10 @@ fn a_site_factor_is_replayed_with_the_cycles_for_which_it_was_tuned() {
 }
 
 /// A folder with a trace and the rule `short.toml`, which prefers the jobs with the highest ids.
-/// Job 0 arrives first and runs for `first_run_s`. `others` gives the number of further jobs, and
-/// the submission time and the run time that they share.
-fn with_queue(first_run_s: u32, others: (usize, u32, f64)) -> Folder {
-    let (folder, (jobs, submit_s, run_s)) = (Folder::empty(), others);
+/// Job 0 arrives first and runs for `first_run_s`. The other `jobs` all arrive at `submit_s`, and
+/// each runs for `run_s`.
+fn with_queue(first_run_s: u32, jobs: usize, submit_s: u32, run_s: f64) -> Folder {
+    let folder = Folder::empty();
     let rows: String = (1..=jobs)
         .map(|job| format!("{job},{submit_s},{run_s},1,{}\n", 1000 - job))
         .collect();
@@ -182,7 +182,7 @@ fn starts_by_id(table: &str) -> Vec<(usize, f64)> {
 fn a_replay_updates_no_more_site_factors_in_a_cycle_than_advise_does() {
     // Two cycles pass while the first job runs. The model prefers the last of the other jobs.
     let last_to_start = |waiting: usize, parameters: &str| {
-        let folder = with_queue(700, (waiting, 1, 0.1));
+        let folder = with_queue(700, waiting, 1, 0.1);
         let table = folder.run(&format!(
             "replay t.csv --capacity 1 --round 0 -p multifactor:site=short.toml{parameters} \
              --jobs-out -"
@@ -200,7 +200,7 @@ fn a_replay_updates_no_more_site_factors_in_a_cycle_than_advise_does() {
 #[test]
 fn cycles_before_a_jobs_submission_cannot_update_it() {
     // Six cycles pass between two rounds, but only the last one sees the 100 jobs.
-    let folder = with_queue(60, (100, 350, 60.0));
+    let folder = with_queue(60, 100, 350, 60.0);
     folder.run(
         "replay t.csv --capacity 12 --round 6m --set site-refresh=1m --set site-updates=10 \
          -p multifactor:site=short.toml --jobs-out jobs.csv",

@@ -39,6 +39,19 @@ pub struct Steering {
     pub conditions: Option<Conditions>,
 }
 
+impl Steering {
+    /// Lists, in words for the user, what the model needs in addition to a score for each job.
+    pub fn needs_besides_a_score(&self) -> Vec<&'static str> {
+        let parts = [
+            self.plan.map(|_| "the order `plan`"),
+            self.history.as_ref().map(|_| "estimates from history"),
+            self.victims.map(|_| "its own choice of jobs to yield"),
+            self.site.as_ref().map(|_| "Slurm's priority as its base"),
+        ];
+        parts.into_iter().flatten().collect()
+    }
+}
+
 /// The conditions under which a model was evaluated. They are stored because a service or an
 /// exported file has no trace to take them from.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -103,19 +116,6 @@ pub struct VictimWeights {
     pub log_tokens: f64,
     pub log_remaining: f64,
     pub log_waited: f64,
-}
-
-impl Steering {
-    /// Names the parts of these settings that no score of a single job can express.
-    pub fn beyond_score(&self) -> Vec<&'static str> {
-        let parts = [
-            self.plan.map(|_| "the order `plan`"),
-            self.history.as_ref().map(|_| "estimates from history"),
-            self.victims.map(|_| "its own choice of jobs to yield"),
-            self.site.as_ref().map(|_| "Slurm's priority as its base"),
-        ];
-        parts.into_iter().flatten().collect()
-    }
 }
 
 /// How a score becomes Slurm's site factor.

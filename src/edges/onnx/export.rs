@@ -44,7 +44,7 @@ pub fn check_name(path: &Path) -> Result<()> {
 /// Refuses a model that needs more than a score, because the exported file would not be the policy
 /// that was evaluated.
 pub(super) fn require_score(steering: &Steering) -> Result<()> {
-    let needed = steering.beyond_score();
+    let needed = steering.needs_besides_a_score();
     if needed.is_empty() {
         return Ok(());
     }

@@ -252,7 +252,7 @@ impl Adviser {
         if lever == Lever::Nice && flattened > 1 {
             let text = format!(
                 "Nice would push {flattened} jobs to Slurm's lowest priority, where they go by \
-                 submission; lower %s, and for a tuned model do so in `ares tune`"
+                 submission; use a lower %s, which for a tuned model means tuning it again"
             );
             warnings.push(Message::new(text, &["site-range"]));
         }

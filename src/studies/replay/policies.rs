@@ -545,7 +545,7 @@ impl PolicyReader {
             .map(Arc::new);
         let fills = model.as_ref().is_some_and(|model| model.steering.fills);
         let term = model
-            .map(|model| with_parameters(SiteTerm::of(model, &site.weights), parameters))
+            .map(|model| with_site_parameters(SiteTerm::of(model, &site.weights), parameters))
             .transpose()?;
         Ok(Policy {
             admission,
@@ -556,7 +556,7 @@ impl PolicyReader {
     }
 }
 
-fn with_parameters(term: SiteTerm, parameters: &mut Parameters) -> Result<SiteTerm> {
+fn with_site_parameters(term: SiteTerm, parameters: &mut Parameters) -> Result<SiteTerm> {
     Ok(SiteTerm {
         range: parameters.whole("site-range", 0)?.unwrap_or(term.range),
         refresh: parameters

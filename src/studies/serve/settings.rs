@@ -83,11 +83,12 @@ impl ServeSettings {
             // A plan was judged under its own default rule, and not under the baseline's.
             judged_under = judged_under.filter(|_| !matches!(policy.order, OrderKind::Plan(..)));
         }
-        // A site factor comes with a stand-in for Slurm's passes, but it was not judged under that.
-        if judged_under == Some(Admission::Slurm) && spec.admission.is_none() {
-            policy.admission = None;
-        }
-        policy.admission = policy.admission.or(judged_under);
+        policy.admission = match judged_under {
+            // Without a site, a site factor defaults to `conservative`. That default must not hide
+            // that the model was judged under Slurm's passes, which a service cannot run.
+            Some(Admission::Slurm) if spec.admission.is_none() => judged_under,
+            _ => policy.admission.or(judged_under),
+        };
         Rules {
             round: self.round.map_or(rules.round, |round| round.0),
             yield_limit: self.yield_limit.unwrap_or(rules.yield_limit),

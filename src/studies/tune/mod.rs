@@ -435,7 +435,8 @@ impl Tuner {
             labelled,
             assessment,
             target: match fixed.target {
-                // On such a cluster, a model is only recommended if it needs no service.
+                // If a service cannot schedule this cluster, only a model that can be exported is
+                // recommended, so the user's next step is to export it.
                 Target::Ares if !on_training.under(&trained).can_be_served() => Target::Onnx,
                 target => target,
             },

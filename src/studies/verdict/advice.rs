@@ -79,7 +79,7 @@ impl Objection {
     pub fn to_serving(replay: &Replay) -> Option<Self> {
         let needs_service = match &replay.policy.order {
             OrderKind::Plan(..) => true,
-            OrderKind::Model(model) => !model.steering.beyond_score().is_empty(),
+            OrderKind::Model(model) => !model.steering.needs_besides_a_score().is_empty(),
             _ => false,
         };
         (needs_service && !replay.can_be_served()).then(|| {

@@ -54,8 +54,9 @@ impl WrittenFactors {
         }
     }
 
-    /// Updates the jobs whose factors change most. `advise` first updates the jobs that have waited
-    /// longer than any job did in the replay, so a replay has no need for that step.
+    /// Updates the jobs whose factors change most. `advise` also gives precedence to late jobs. A
+    /// replay leaves that out, because by default a job is late only once it has waited longer than
+    /// any job did in the replay.
     fn run_cycle(&mut self, queue: &[&Job], state: &State, time: Millis) {
         let submitted = queue.iter().filter(|job| job.request.submit <= time);
         let ratings = self.source.rate(submitted.copied(), state, time);
