@@ -623,3 +623,52 @@ fn labels_come_from_the_jobs_of_the_window_alone() {
         "{labelled}"
     );
 }
+
+#[test]
+fn a_gain_for_the_selected_jobs_is_not_adopted_if_the_other_jobs_pay_for_it() {
+    let ids = Vec::from_iter((1..=96).map(|id| id.to_string()));
+    // Every three hours, a short job waits behind a long one. The last job never has to wait.
+    let site = |owner_of_long_job: &'static str| {
+        let burst = [
+            ("ann", 0, 0, 10),
+            (owner_of_long_job, 1, 10, 60),
+            ("ann", 2, 70, 20),
+            ("bob", 150, 150, 1),
+        ];
+        let jobs = ids.iter().enumerate().map(|(at, id)| -> SiteJob {
+            let (user, submit_min, start_min, run_min) = burst[at % 4];
+            let [submit, start] =
+                [submit_min, start_min].map(|min| 60 * (at as i64 / 4 * 180 + min));
+            (
+                id,
+                user,
+                "p",
+                "cpu=1",
+                submit,
+                Some(start),
+                Some(run_min),
+                2 * run_min,
+            )
+        });
+        let conf = "NodeName=n1 CPUs=1\nPartitionName=p Nodes=n1";
+        Folder::site(conf, &Vec::from_iter(jobs))
+    };
+    let line = "replay site --where user=ann -p slurm -p sjf";
+    assert_eq!(
+        answer(&site("ann").json(line)["runs"][1]),
+        json!(["better", "adopt"])
+    );
+
+    let folder = site("bob");
+    assert_eq!(
+        answer(&folder.json(line)["runs"][1]),
+        json!(["better", "keep"])
+    );
+    let summary = folder.run(line).replace('\n', " ");
+    for sentence in [
+        "for them the mean delay rises from 4.5 min to 14.5 min",
+        "Who pays: the jobs that are filtered out.",
+    ] {
+        assert!(summary.contains(sentence), "{summary}");
+    }
+}

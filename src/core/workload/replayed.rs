@@ -95,6 +95,17 @@ impl Workload<'_> {
         self.counted().contains(&job) && !self.requests[job].is_background
     }
 
+    /// Whether the job runs in full on a site, but a filter keeps it out of the metrics. The other
+    /// background jobs never ended in the record.
+    pub fn is_filtered_out(&self, job: usize) -> bool {
+        let request = &self.requests[job];
+        let never_ended = || {
+            let end = self.recorded_ends.get(&request.row);
+            end.is_some_and(|end| end.left_after.is_some())
+        };
+        request.is_background && !never_ended()
+    }
+
     pub fn measured(&self) -> impl Iterator<Item = usize> + Clone {
         self.counted()
             .filter(|&job| !self.requests[job].is_background)

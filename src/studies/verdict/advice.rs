@@ -3,10 +3,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Judgement, Verdict};
+use super::change::matters;
+use super::metrics::{LONGEST_DELAY, MEAN_DELAY, METRICS, Sample};
+use super::{Judgement, LARGE_RISE, LEAST_SHARE, Verdict};
 use crate::core::model::SiteMap;
 use crate::core::policy::{OrderKind, Policy};
 use crate::core::replay::Replay;
+use crate::core::workload::time::spoken_minutes;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -89,6 +92,31 @@ impl Objection {
                 "tune a model for Slurm or for ONNX instead",
             )
         })
+    }
+
+    /// Returns an objection if the jobs that a filter leaves out lose under the policy. They share
+    /// the cluster with the measured jobs, so a gain can come at their cost. The samples are those
+    /// of the jobs that are left out.
+    pub(super) fn to_loss_outside_filter(baseline: &Sample, policy: &Sample) -> Option<Self> {
+        let rise = |(metric, allowed): (usize, f64)| {
+            let (before, after) = (baseline.value(metric)?, policy.value(metric)?);
+            let is_loss = after > before * (1.0 + allowed)
+                && matters((before, after), baseline.noticeable[metric]);
+            let name = METRICS[metric].name;
+            let [before, after] = [before, after].map(spoken_minutes);
+            is_loss.then(|| format!("{name} rises from {before} to {after}"))
+        };
+        let loss = if policy.rejected > baseline.rejected {
+            "the number of jobs that never start rises".into()
+        } else {
+            [(MEAN_DELAY, LEAST_SHARE), (LONGEST_DELAY, LARGE_RISE)]
+                .into_iter()
+                .find_map(rise)?
+        };
+        Some(Self::new(
+            format!("the policy also affects the jobs that are filtered out, and for them {loss}"),
+            "compare again without the filter",
+        ))
     }
 
     pub fn to_far_simulation() -> Self {

@@ -36,6 +36,8 @@ pub struct Evidence {
     pub(super) periods: Vec<Values>,
     /// The metrics when the jobs that were already waiting at the start of the window are included.
     pub(super) with_earlier_jobs: Option<Sample>,
+    /// The metrics of the window's jobs that run on a site although a filter leaves them out.
+    pub(super) filtered_out: Option<Sample>,
     /// How many of the jobs from before the window never start.
     pub(super) earlier_rejected: usize,
     /// A reason not to adopt the policy, however well it does.
@@ -56,6 +58,7 @@ impl Evidence {
             method,
             samples: vec![Sample::of(metrics, workload.catalog.capacity)],
             with_earlier_jobs: with_earlier_jobs(workload, schedule),
+            filtered_out: filtered_out(workload, schedule),
             earlier_rejected: earlier_rejected(workload, schedule),
             ..Self::default()
         };
@@ -89,6 +92,7 @@ impl Evidence {
             .iter_mut()
             .chain(of_blocks)
             .chain(&mut self.with_earlier_jobs)
+            .chain(&mut self.filtered_out)
         {
             sample.groups.clear();
         }
@@ -124,18 +128,34 @@ fn with_earlier_jobs(workload: &Workload, schedule: &Schedule) -> Option<Sample>
             && (record.first_start >= takeover || is_paused)
     };
     let first = (0..workload.warmup).find(|&job| was_waiting(job))?;
+    Some(sample_of(workload, schedule, first, |job| {
+        workload.is_measured(job) || (job < workload.warmup && was_waiting(job))
+    }))
+}
+
+/// Returns `None` if no filter leaves out any job of the window.
+fn filtered_out(workload: &Workload, schedule: &Schedule) -> Option<Sample> {
+    let is_filtered_out = |job: usize| workload.is_filtered_out(job);
+    let has_any = workload.counted().any(is_filtered_out);
+    has_any.then(|| sample_of(workload, schedule, workload.warmup, is_filtered_out))
+}
+
+/// Measures the selected jobs, from the job `first` to the end of the window.
+fn sample_of(
+    workload: &Workload,
+    schedule: &Schedule,
+    first: usize,
+    is_selected: impl Fn(usize) -> bool,
+) -> Sample {
     let mut requests: Vec<Request> = workload.requests.to_vec();
-    for (job, request) in requests[..workload.warmup].iter_mut().enumerate() {
-        request.is_background = !was_waiting(job);
+    for (job, request) in requests.iter_mut().enumerate() {
+        request.is_background = !is_selected(job);
     }
-    let wider = Workload {
+    let selected = Workload {
         requests: &requests,
         warmup: first,
         shared_clock: Some(workload.clock_origin()),
         ..*workload
     };
-    Some(Sample::of(
-        &Metrics::of(&wider, schedule),
-        workload.catalog.capacity,
-    ))
+    Sample::of(&Metrics::of(&selected, schedule), workload.catalog.capacity)
 }

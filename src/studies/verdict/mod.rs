@@ -173,6 +173,9 @@ pub struct Judgement {
     /// window.
     #[serde(skip)]
     pub more_rejected: usize,
+    /// Whether the jobs that a filter leaves out of the metrics lose under the policy.
+    #[serde(skip)]
+    pub harms_filtered_out: bool,
     pub who_pays: Option<Affected>,
     pub who_gains: Option<Affected>,
 }
@@ -220,6 +223,12 @@ impl Judgement {
     /// Compares a policy with the baseline. `is_far` says that the simulated waits are far from the
     /// recorded ones.
     pub fn of(baseline: &Evidence, policy: &Evidence, is_far: bool) -> Self {
+        let filtered_out = baseline
+            .filtered_out
+            .as_ref()
+            .zip(policy.filtered_out.as_ref());
+        let loss_outside_filter = filtered_out
+            .and_then(|(before, after)| Objection::to_loss_outside_filter(before, after));
         let mut judgement = Self {
             verdict: Verdict::Inconclusive,
             advice: Advice::Keep,
@@ -231,6 +240,7 @@ impl Judgement {
             unearned: Vec::new(),
             isolated_gain: None,
             more_rejected: rejected(policy).saturating_sub(rejected(baseline)),
+            harms_filtered_out: loss_outside_filter.is_some(),
             who_pays: most_affected(baseline, policy, Direction::Worse),
             who_gains: most_affected(baseline, policy, Direction::Better),
         };
@@ -280,7 +290,8 @@ impl Judgement {
             policy
                 .objection
                 .clone()
-                .or(is_far.then(Objection::to_far_simulation)),
+                .or(is_far.then(Objection::to_far_simulation))
+                .or(loss_outside_filter),
         );
         judgement
     }

@@ -216,6 +216,9 @@ pub fn who_pays(judgement: &Judgement, words: Words) -> Option<String> {
         }
         (Some(group), _) => Some(format!("Who pays: {}.", affected(group))),
         (None, Verdict::Inconclusive) => None,
+        (None, _) if judgement.harms_filtered_out => {
+            Some("Who pays: the jobs that are filtered out.".into())
+        }
         (None, _) => Some("Who pays: no group of jobs clearly waits longer on average.".into()),
     }
 }

@@ -121,8 +121,8 @@ fn row(choice: &Choice, number: usize, is_far: bool, words: Words) -> [Cell; 5] 
     });
     let result = match choice.trial.judgement.verdict {
         _ if is_far => "Not proven",
-        Verdict::Better => "A clear gain",
-        Verdict::Mixed => "A gain, but some jobs lose",
+        Verdict::Better if !choice.trial.judgement.harms_filtered_out => "A clear gain",
+        Verdict::Better | Verdict::Mixed => "A gain, but some jobs lose",
         Verdict::Inconclusive => "It could be chance",
         Verdict::Worse => "Some jobs lose",
     };
