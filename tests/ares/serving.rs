@@ -389,3 +389,32 @@ fn a_model_is_served_under_the_admission_rule_that_it_was_tuned_for() {
     );
     assert_eq!(succeeded(output), "");
 }
+
+#[test]
+fn a_site_factor_is_served_under_the_rule_of_its_slurm_conf_unless_another_is_named() {
+    let (folder, _) = cluster();
+    let rule = |policy: &str| {
+        let output = folder
+            .command(&format!("serve {policy} {CLUSTER}"))
+            .output()
+            .unwrap();
+        let said = String::from_utf8(output.stderr).unwrap();
+        let (_, rest) = said.split_once("The admission rule is ").expect(&said);
+        rest.split_once(". ").unwrap().0.to_owned()
+    };
+    for (setting, judged) in [
+        ("SchedulerType=sched/builtin", "strict"),
+        (
+            "SchedulerParameters=bf_max_job_test=7",
+            "conservative, depth 7",
+        ),
+    ] {
+        folder.write("slurm.conf", setting);
+        folder.run(&format!(
+            "tune trace.csv {CLUSTER} --slurm-conf slurm.conf --evaluations 1 --repeats 0 -o m.ares"
+        ));
+        assert_eq!(rule("m.ares"), judged);
+    }
+    assert_eq!(rule("m.ares:depth=9"), "conservative, depth 9");
+    assert_eq!(rule("m.ares+easy"), "easy");
+}

@@ -14,8 +14,8 @@ use crate::core::policy::{Admission, Lack, OrderKind, Policy, Rules};
 use crate::core::workload::time::Span;
 use crate::core::workload::{Catalog, DEFAULT_SEED, ExtraColumn};
 use crate::edges::input::read_quotas;
-use crate::edges::table::{Source, TableSettings, sha256_hex};
-use crate::studies::replay::{PolicyReader, PolicySpec, ReplaySettings};
+use crate::edges::table::{Pair, Source, TableSettings, sha256_hex};
+use crate::studies::replay::{Parameters, PolicyReader, PolicySpec, ReplaySettings};
 
 /// The cluster that a [`Service`](crate::Service) advises on.
 ///
@@ -80,15 +80,19 @@ impl ServeSettings {
                 .ok()
                 .and_then(|baseline| baseline.admission);
             rules = Rules::defaults(judged_under != Some(Admission::Easy));
-            // A plan was judged under its own default rule, and not under the baseline's.
-            judged_under = judged_under.filter(|_| !matches!(policy.order, OrderKind::Plan(..)));
+            // A plan and a site factor were judged under their own default rules, and not under the
+            // baseline's.
+            if matches!(
+                policy.order,
+                OrderKind::Plan(..) | OrderKind::Multifactor(..)
+            ) {
+                judged_under = None;
+            }
         }
-        policy.admission = match judged_under {
-            // Without a site, a site factor defaults to `conservative`. That default must not hide
-            // that the model was judged under Slurm's passes, which a service cannot run.
-            Some(Admission::Slurm) if spec.admission.is_none() => judged_under,
-            _ => policy.admission.or(judged_under),
-        };
+        let is_depth = |parameter: &Pair| Parameters::same_name(&parameter.name, "depth");
+        if spec.admission.is_none() && !spec.parameters.iter().any(is_depth) {
+            policy.admission = judged_under.or(policy.admission);
+        }
         Rules {
             round: self.round.map_or(rules.round, |round| round.0),
             yield_limit: self.yield_limit.unwrap_or(rules.yield_limit),
