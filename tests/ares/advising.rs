@@ -25,7 +25,7 @@ case "${0##*/} $1" in
     done < queue;;
   sprio*) while read -r id _ _ _ _ base; do echo "$id $(factor $id) $((base + $(factor $id))) 0 $base"; done < queue;;
   sinfo*) case "$*" in *%C*) echo 4/0/0/4;; *%G*) echo 'n1 gpu:8';; *) echo 'p 1';; esac;;
-  sacct*) cat history;;
+  sacct*) cat history || exit 1;;
   "scontrol show") printf 'ClusterName = c\nPriorityType = priority/multifactor\n';;
   "scontrol update")
     id=${2#*=}
@@ -147,6 +147,95 @@ fn a_refusal_shows_the_priority_setting_that_differs() {
     folder.write("bin/scontrol", other);
     let refusal = failed(1, advise(&folder, "tuned.ares --apply"));
     assert!(refusal.contains("QOS 0, half-life 1d"), "{refusal}");
+}
+
+#[test]
+fn a_model_is_not_applied_once_the_scheduler_has_other_settings() {
+    let folder = cluster("1 60 1 1 10 100");
+    folder.write(
+        "slurm.conf",
+        "PriorityType=priority/multifactor\nSchedulerParameters=bf_window=2880",
+    );
+    tune(&folder, "--slurm-conf slurm.conf --estimates declared");
+    // The model is always refused, because it was tuned without repeats.
+    let refusal = |settings: &str| {
+        let listing = format!(r"ClusterName = c\n{settings}");
+        folder.write("bin/scontrol", SLURM.replace("ClusterName = c", &listing));
+        failed(1, advise(&folder, "tuned.ares --apply"))
+    };
+    let same = r"SchedulerParameters = bf_continue,bf_window=2880\nPreemptType = (null)";
+    assert!(!refusal(same).contains("was tuned for"));
+    for (other, difference) in [
+        (
+            "SchedulerParameters = (null)".into(),
+            "SchedulerParameters=bf_window=2880, but the cluster has SchedulerParameters=none",
+        ),
+        (
+            format!(r"{same}\nSchedulerType = sched/builtin"),
+            "SchedulerType=sched/backfill, but the cluster has SchedulerType=sched/builtin",
+        ),
+    ] {
+        let refusal = refusal(&other);
+        assert!(refusal.contains(difference), "{refusal}");
+    }
+}
+
+#[test]
+fn a_model_is_applied_to_the_jobs_on_which_it_was_judged() {
+    let folder = cluster("1 60 1 1 10 100");
+    let refusal =
+        |options: &str| failed(1, advise(&folder, &format!("tuned.ares --apply {options}")));
+    tune(&folder, "--for slurm --estimates declared");
+    assert!(refusal("--where partition=p").contains("leave out --where"));
+    assert!(!refusal("").contains("--where"));
+
+    tune(
+        &folder,
+        "--for slurm --estimates declared --where gpus=1,2,3,4,5,6",
+    );
+    assert!(refusal("").contains("select the same jobs with --where"));
+    assert!(!refusal("--where partition=p").contains("--where"));
+}
+
+#[test]
+fn a_model_that_needs_finished_jobs_is_never_applied_without_them() {
+    let folder = cluster(FOUR_JOBS);
+    // Short jobs keep queueing behind a long one, so the model earns the advice to adopt it.
+    let row = |job: u32| {
+        let run_time = [600, 3000, 60, 60, 60, 60][job as usize % 6];
+        format!(
+            "{},{run_time},1,{}\n",
+            job / 6 * 7200 + job % 6 * 40,
+            2 * run_time
+        )
+    };
+    let rows: String = (0..480).map(row).collect();
+    folder.write("t.csv", format!("submit_s,runtime_s,cpus,limit_s\n{rows}"));
+    let tuned = folder.json(
+        "tune t.csv --capacity 1 --for slurm --learner formula --estimates history \
+         --evaluations 14 -o m.ares",
+    );
+    assert_eq!(tuned["advice"], "adopt");
+
+    std::fs::remove_file(folder.path("history")).unwrap();
+    let error = failed(1, advise(&folder, "m.ares --apply"));
+    assert!(error.contains("Nothing was applied"), "{error}");
+    assert_eq!(factors(&folder, [1, 2, 3, 4]), [0; 4]);
+
+    // The database fails after the first cycle. The second cycle updates a new job, and stops.
+    folder.write(
+        "history",
+        "JobID|Submit|ElapsedRaw|NCPUS\n7|1700000000|60|1\n",
+    );
+    folder.write(
+        "before-1",
+        "rm before-1 history; echo '5 60 1 0 5 100' >> queue",
+    );
+    folder.write("before-5", "kill -TERM $PPID");
+    let output = advise(&folder, "m.ares --apply --every 1s --keep");
+    let log = String::from_utf8_lossy(&output.stderr);
+    assert!(log.contains("the finished jobs of an earlier one"), "{log}");
+    assert_ne!(factors(&folder, [5]), [0]);
 }
 
 #[test]

@@ -428,6 +428,32 @@ fn a_search_through_sbatch_equals_the_local_one() {
 
 #[test]
 #[ignore = "needs Slurm"]
+fn a_model_that_was_tuned_with_the_clusters_own_file_matches_its_live_settings() {
+    let cluster = Cluster::take();
+    let rows: String = (0..60)
+        .map(|job| format!("{},100,1,200\n", 50 * job))
+        .collect();
+    cluster
+        .folder
+        .write("t.csv", format!("submit_s,runtime_s,cpus,limit_s\n{rows}"));
+    let warnings = |conf: &str| {
+        cluster.folder.write("tuned.conf", conf);
+        cluster
+            .run("ares tune t.csv --capacity 1 --slurm-conf tuned.conf --evaluations 1 -o m.ares");
+        cluster.json("ares advise m.ares")["warnings"].to_string()
+    };
+    let conf = fs::read_to_string(std::env::var("SLURM_CONF").unwrap()).unwrap();
+    let same = warnings(&conf);
+    assert!(!same.contains("was tuned for"), "{same}");
+    let other = warnings(&format!("{conf}\nSchedulerType=sched/builtin\n"));
+    assert!(
+        other.contains("has SchedulerType=sched/backfill"),
+        "{other}"
+    );
+}
+
+#[test]
+#[ignore = "needs Slurm"]
 fn imported_trees_give_advice() {
     let cluster = Cluster::take();
     cluster.folder.write("trees.onnx", crate::onnx::TREES);

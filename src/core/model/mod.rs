@@ -25,7 +25,8 @@ pub use self::link::Link;
 pub use self::priority::{GivenLoad, Rating};
 pub use self::rule::{Reading, Rule, RuleFile, VARIABLES, Variable};
 pub use self::steering::{
-    Conditions, PlanSettings, Reserve, SiteMap, SlurmWeights, Steering, VictimWeights,
+    Conditions, PlanSettings, Reserve, SchedulerSettings, SiteMap, SlurmWeights, Steering,
+    VictimWeights,
 };
 pub use self::wait_steps::WaitSteps;
 use crate::core::features::{

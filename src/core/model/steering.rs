@@ -1,6 +1,7 @@
 //! Besides its score, a tuned model carries settings for the rest of the policy, such as the guard
 //! and the source of estimates. `Steering` holds them, and is stored in the model file.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -118,6 +119,9 @@ pub struct VictimWeights {
     pub log_waited: f64,
 }
 
+/// Keys of `slurm.conf`, each with its value.
+pub type SchedulerSettings = BTreeMap<String, String>;
+
 /// How a score becomes Slurm's site factor.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct SiteMap {
@@ -126,8 +130,16 @@ pub struct SiteMap {
     /// The score that maps to the highest factor, and the score that maps to 0. If they are not
     /// set, the best and the worst score in the queue are used.
     pub scores: Option<(f64, f64)>,
-    /// The cluster's settings that the mapping was tuned for.
+    /// The priority weights that the mapping was tuned for.
     pub tuned_for: SlurmWeights,
+    /// The other settings of the scheduler in the replays. It is empty if no `slurm.conf` stated
+    /// them.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub scheduler: SchedulerSettings,
+    /// Whether a filter removed jobs from the replays. The filter itself is not stored, because it
+    /// could name users.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_filtered: bool,
     /// How often the factors were written in the replays, if that was not the default.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub refresh: Option<Span>,

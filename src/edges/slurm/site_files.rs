@@ -8,6 +8,7 @@ use super::db::{
     Dump, read_associations, read_events, read_node_lists, read_qos, read_reservations,
 };
 use crate::core::error::Result;
+use crate::core::model::SchedulerSettings;
 use crate::core::spec::{AssociationSpec, ClusterSpec};
 use crate::edges::table::{Pair, ReadSummary, Source, Table, TableSettings};
 
@@ -35,6 +36,7 @@ pub struct SiteReads {
     pub others: Vec<(ReadSummary, Option<bool>)>,
     /// The settings of `slurm.conf` that the simulation leaves out.
     pub not_modelled: Vec<String>,
+    pub scheduler_settings: SchedulerSettings,
     /// The number of nodes in `slurm.conf`, and their total number of CPUs.
     pub size: (u64, u64),
     pub included: Vec<Source>,
@@ -55,6 +57,7 @@ impl SiteFiles {
             reads = SiteReads {
                 conf: Some(conf.read),
                 not_modelled: conf.not_modelled,
+                scheduler_settings: conf.scheduler_settings,
                 size: conf.size,
                 included: conf.included,
                 ..reads

@@ -1,10 +1,12 @@
-//! Applies a model to a live Slurm queue, for `ares advise`. In each cycle, `columns` selects the
-//! jobs, `past` reads the finished jobs, `advice` rates the pending jobs, and `steer` turns the
-//! ratings into proposed site factors or nice values. Then `watch` measures the real waits, and
-//! `updates` sends the proposed values to Slurm or restores the original ones.
+//! Applies a model to a live Slurm queue, for `ares advise`. In each cycle, `objections` checks that
+//! the model suits the cluster, `columns` selects the jobs, `past` reads the finished jobs, `advice`
+//! rates the pending jobs, and `steer` turns the ratings into proposed site factors or nice values.
+//! Then `watch` measures the real waits, and `updates` sends the proposed values to Slurm or
+//! restores the original ones.
 
 mod advice;
 mod columns;
+mod objections;
 mod past;
 mod steer;
 mod updates;
@@ -15,7 +17,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
-use self::advice::{objections, rate};
+use self::advice::rate;
 pub use self::steer::Proposal;
 pub use self::updates::Tally;
 pub use self::watch::Waits;
@@ -32,7 +34,7 @@ use crate::edges::records::ImportanceMap;
 use crate::edges::slurm::conf::SlurmConf;
 use crate::edges::slurm::live::journal::{Journal, Lever};
 use crate::edges::slurm::live::{self, LiveJob};
-use crate::edges::table::{ClusterSettings, ReadSummary, TableSettings};
+use crate::edges::table::{ClusterSettings, ReadSummary, Source, TableSettings};
 
 #[derive(Debug, Clone)]
 pub struct AdviseSettings {
@@ -122,6 +124,8 @@ pub struct Adviser {
     peak_backlog: PeakBacklog,
     /// The jobs that Slurm has refused to update.
     refused: FxHashSet<String>,
+    /// The latest answer of Slurm's database about the finished jobs.
+    last_history: Option<Source>,
 }
 
 /// The result of reading and rating the queue once.
@@ -165,6 +169,7 @@ impl Adviser {
             watch: Watch::default(),
             peak_backlog: PeakBacklog::default(),
             refused: FxHashSet::default(),
+            last_history: None,
         }
     }
 
@@ -211,7 +216,7 @@ impl Adviser {
         self.refused.retain(|job| by_id.contains_key(job.as_str()));
         drop(by_id);
 
-        let mut warnings = objections(model, &conf, settings);
+        let mut warnings = objections::all(model, &conf, settings);
         if settings.apply && !settings.force && !warnings.is_empty() {
             let ending = Message::new(". Pass %s to apply all the same", &["force"]);
             return Err(Error::unsuitable(Message::joined(
@@ -224,7 +229,7 @@ impl Adviser {
         term.range = settings.range.unwrap_or(term.range);
         term.most_updates = settings.max_updates.unwrap_or(term.most_updates);
 
-        let (mut past, read) = past::read(settings, model, &mut warnings)?;
+        let (mut past, read) = past::read(settings, model, &mut self.last_history, &mut warnings)?;
         let time = live::now();
         let (jobs, extras) = columns::select(
             &all_jobs,

@@ -2,7 +2,7 @@
 //! guard learns the recent backlog from them.
 
 use super::AdviseSettings;
-use crate::core::error::Result;
+use crate::core::error::{Error, Result};
 use crate::core::estimate::History;
 use crate::core::facts::FactUse;
 use crate::core::limits;
@@ -17,11 +17,12 @@ use crate::edges::table::{ClusterSettings, ReadSummary, Source, Table, TableSett
 use crate::studies::replay::load_trace;
 
 /// Returns a trace of the finished jobs, whose catalog has the cluster's capacity and AUs. The
-/// trace has no jobs if no history file is given and the model needs none, or if Slurm's database
-/// cannot be read.
+/// trace has no jobs if no history file is given and the model needs none, or if none can be read.
+/// `last_history` keeps the database's latest answer from one cycle to the next.
 pub fn read(
     settings: &AdviseSettings,
     model: &Model,
+    last_history: &mut Option<Source>,
     warnings: &mut Vec<Message>,
 ) -> Result<(Trace, Option<ReadSummary>)> {
     let mut cluster = settings.cluster.clone();
@@ -56,7 +57,24 @@ pub fn read(
         .guard
         .is_some_and(|guard| guard.backlog_factor > 0.0);
     if model.steering.history.is_some() || follows_backlog {
-        match live::history(settings.since).and_then(load) {
+        let answer = match (live::history(settings.since), last_history.as_ref()) {
+            (Ok(answer), _) => Ok(last_history.insert(answer).clone()),
+            (Err(error), Some(earlier)) => {
+                let text = format!("{error}. This cycle uses the finished jobs of an earlier one");
+                warnings.push(text.into());
+                Ok(earlier.clone())
+            }
+            // Without the finished jobs, the model's order is not the one that was judged.
+            (Err(error), None) if settings.apply && !settings.force => {
+                return Err(Error::Slurm(format!(
+                    "{error}. Nothing was applied, because the model needs the jobs that have \
+                     finished, from Slurm's database or from a history file"
+                )));
+            }
+            (Err(error), None) => Err(error),
+        };
+        // An answer without any usable job is normal on a new or quiet cluster.
+        match answer.and_then(load) {
             Ok(past) => return Ok(past),
             Err(error) => {
                 let text = format!(

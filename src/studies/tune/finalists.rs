@@ -299,6 +299,8 @@ mod tests {
                     refresh: None,
                     most_updates: None,
                     tuned_for: SlurmWeights::UNSET,
+                    scheduler: Default::default(),
+                    is_filtered: false,
                 }),
                 ..Steering::default()
             };

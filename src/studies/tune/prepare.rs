@@ -124,6 +124,8 @@ impl Tuner {
             fills: search.fill,
             target,
             has_conf,
+            scheduler: reader.side.reads.scheduler_settings.clone(),
+            is_filtered: !replay.table.filters.is_empty() && reader.side.plan.is_none(),
             site_refresh,
             site_updates,
             is_for_forest: search.learner == Some(Form::Forest),

@@ -11,8 +11,8 @@ use crate::core::error::{Error, Result};
 use crate::core::estimate::Memory;
 
 use crate::core::model::{
-    Guard, LinearScore, Model, Reserve, Rule, Scorer, SiteMap, SlurmWeights, Steering, Term,
-    VictimWeights,
+    Guard, LinearScore, Model, Reserve, Rule, SchedulerSettings, Scorer, SiteMap, SlurmWeights,
+    Steering, Term, VictimWeights,
 };
 use crate::core::policy::Rules;
 use crate::core::policy::orders::SiteTerm;
@@ -49,6 +49,11 @@ pub struct Fixed {
     pub target: Target,
     /// Whether a `slurm.conf` states the sum to which a site factor is added.
     pub has_conf: bool,
+    /// The other settings of that `slurm.conf`.
+    pub scheduler: SchedulerSettings,
+    /// Whether a filter removes jobs from the replays. On a site it never does, because all jobs
+    /// run there.
+    pub is_filtered: bool,
     /// How often the site factor is written, if not at the default interval.
     pub site_refresh: Option<Span>,
     /// The most jobs whose site factors are written at a time, if not the default number.
@@ -200,6 +205,8 @@ impl Space {
             range: *range,
             scores,
             tuned_for: site.weights.clone(),
+            scheduler: self.fixed.scheduler.clone(),
+            is_filtered: self.fixed.is_filtered,
             refresh: self.fixed.site_refresh,
             most_updates: self.fixed.site_updates,
         })

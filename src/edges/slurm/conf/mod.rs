@@ -4,6 +4,7 @@
 //! - `priority`, `scheduling` and `passes` read the cluster-wide settings.
 //! - `nodes` and `partitions` read the lines that `records` has merged with their defaults.
 //! - `left_out` lists the settings that the simulator does not model.
+//! - `scheduler_settings` lists the settings that a tuned model stores.
 //! - `changes` turns a changed setting into edits of a cluster, and `rewrite` writes changed values
 //!   back into the file.
 
@@ -16,6 +17,7 @@ mod passes;
 mod priority;
 mod records;
 mod rewrite;
+mod scheduler_settings;
 mod scheduling;
 mod syntax;
 #[cfg(test)]
@@ -28,12 +30,14 @@ use self::records::with_defaults;
 pub use self::rewrite::{Rewritten, rewrite};
 pub use self::syntax::{Parsed, Setting};
 use crate::core::error::{Error, Result, listed};
+use crate::core::model::SchedulerSettings;
 use crate::core::spec::ClusterSpec;
 use crate::edges::table::{ReadSummary, Source};
 
 pub struct SlurmConf {
     /// The cluster has nodes only if the file was read for a site.
     pub cluster: ClusterSpec,
+    pub scheduler_settings: SchedulerSettings,
     pub site_factor_plugin: Option<String>,
     /// The most tasks in one job array.
     pub max_array_size: usize,
@@ -118,6 +122,7 @@ impl SlurmConf {
             .get("prioritysitefactorplugin")
             .filter(|plugin| !plugin.is_off());
         Ok(Self {
+            scheduler_settings: scheduler_settings::of(&parsed, &cluster.priority)?,
             cluster,
             site_factor_plugin: plugin.map(|plugin| plugin.value.clone()),
             max_array_size: max_array_size(&parsed)?,

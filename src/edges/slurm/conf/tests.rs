@@ -358,3 +358,26 @@ fn a_cluster_is_the_same_after_it_has_been_stored() {
         cluster
     );
 }
+
+#[test]
+fn the_settings_that_a_model_stores_do_not_depend_on_how_they_are_written() {
+    let settings = |text: &str| read(text).unwrap().scheduler_settings;
+    let file = settings(
+        "SchedulerParameters=bf_window=2880,bf_interval=30,BF_MAX_JOB_USER=5\n\
+         PriorityFlags=NO_NORMAL_ALL\nPriorityWeightTRES=GRES/gpu=30,CPU=10\n\
+         AccountingStorageEnforce=safe",
+    );
+    let listing = settings(
+        "SchedulerType = sched/backfill\n\
+         SchedulerParameters = bf_max_job_user=5,bf_continue,bf_window=2880\n\
+         PriorityFlags = NO_NORMAL_ASSOC,NO_NORMAL_PART,NO_NORMAL_QOS,NO_NORMAL_TRES\n\
+         PriorityWeightTRES = cpu=10,gres/gpu=30\nPreemptType = preempt/none\nPreemptMode = OFF\n\
+         AccountingStorageEnforce = associations,limits,safe",
+    );
+    assert_eq!(file, listing);
+    assert_eq!(
+        file["SchedulerParameters"],
+        "bf_max_job_user=5,bf_window=2880"
+    );
+    assert_eq!(file["PriorityWeightTRES"], "cpu=10,gres/gpu=30");
+}
