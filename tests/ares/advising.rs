@@ -157,6 +157,11 @@ fn a_model_is_not_applied_once_the_scheduler_has_other_settings() {
         "PriorityType=priority/multifactor\nSchedulerParameters=bf_window=2880",
     );
     tune(&folder, "--slurm-conf slurm.conf --estimates declared");
+    let shown = folder.run("inspect tuned.ares");
+    assert!(
+        shown.contains("SchedulerParameters=bf_window=2880"),
+        "{shown}"
+    );
     // The model is always refused, because it was tuned without repeats.
     let refusal = |settings: &str| {
         let listing = format!(r"ClusterName = c\n{settings}");
@@ -195,6 +200,7 @@ fn a_model_is_applied_to_the_jobs_on_which_it_was_judged() {
     );
     assert!(refusal("").contains("select the same jobs with --where"));
     assert!(!refusal("--where partition=p").contains("--where"));
+    assert!(folder.run("inspect tuned.ares").contains("--where"));
 }
 
 #[test]

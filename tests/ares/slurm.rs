@@ -442,7 +442,10 @@ fn a_model_that_was_tuned_with_the_clusters_own_file_matches_its_live_settings()
             .run("ares tune t.csv --capacity 1 --slurm-conf tuned.conf --evaluations 1 -o m.ares");
         cluster.json("ares advise m.ares")["warnings"].to_string()
     };
-    let conf = fs::read_to_string(std::env::var("SLURM_CONF").unwrap()).unwrap();
+    let path = std::env::var("SLURM_CONF").unwrap();
+    let (folder, _) = path.rsplit_once('/').unwrap();
+    let conf = fs::read_to_string(&path).unwrap();
+    let conf = conf.replace("Include ", &format!("Include {folder}/"));
     let same = warnings(&conf);
     assert!(!same.contains("was tuned for"), "{same}");
     let other = warnings(&format!("{conf}\nSchedulerType=sched/builtin\n"));

@@ -2,7 +2,9 @@
 //! `ares inspect`.
 
 use super::words::capitalised;
-use crate::core::model::{Guard, LinearScore, Model, PlanSettings, Reserve, Rule, Scorer, Term};
+use crate::core::model::{
+    Guard, LinearScore, Model, PlanSettings, Reserve, Rule, Scorer, SiteMap, Term,
+};
 use crate::core::stats::rounded;
 use crate::core::workload::time::{HOUR, spoken};
 use crate::fronts::report::Document;
@@ -254,8 +256,21 @@ pub fn add_formula(document: &mut Document, model: &Model) {
                 site.tuned_for
             )
         }),
+        steering.site.as_ref().and_then(scheduler_note),
+        steering.site.as_ref().filter(|site| site.is_filtered).map(|_| {
+            "The model was tuned only on the jobs that a filter selected, so `ares advise` needs \
+             the same --where."
+                .into()
+        }),
     ];
     document.list(notes.into_iter().flatten());
+}
+
+/// Lists the settings that `advise` compares with those of the live cluster.
+fn scheduler_note(site: &SiteMap) -> Option<String> {
+    let settings = site.scheduler.iter();
+    let settings = Vec::from_iter(settings.map(|(key, value)| format!("{key}={value}")));
+    (!settings.is_empty()).then(|| format!("Tuned for the settings {}.", settings.join(" ")))
 }
 
 /// Returns the same information as [`add_formula`], as JSON.
