@@ -125,6 +125,39 @@ fn jobs_that_no_longer_fit_count_against_a_change() {
 }
 
 #[test]
+fn a_remedy_for_the_selected_jobs_says_at_once_that_the_other_jobs_pay() {
+    let ids = Vec::from_iter((1..=72).map(|id| id.to_string()));
+    // Every three hours, a small job of ann's would fit, but waits behind a large job of bob's.
+    let burst = [
+        ("ann", "cpu=3", 0, 0, 10),
+        ("bob", "cpu=4", 1, 10, 60),
+        ("ann", "cpu=1", 2, 70, 20),
+    ];
+    let jobs = ids.iter().enumerate().map(|(at, id)| -> SiteJob {
+        let (user, tres, submit_min, start_min, run_min) = burst[at % 3];
+        let [submit, start] = [submit_min, start_min].map(|min| 60 * (at as i64 / 3 * 180 + min));
+        (
+            id,
+            user,
+            "p",
+            tres,
+            submit,
+            Some(start),
+            Some(run_min),
+            2 * run_min,
+        )
+    });
+    let conf = format!("PriorityWeightAge=1000\n{ONE_NODE}");
+    let summary = Folder::site(&conf, &Vec::from_iter(jobs))
+        .run("whatif site --where user=ann")
+        .replace('\n', " ");
+    assert!(
+        summary.contains("but at a cost to the jobs that are filtered out"),
+        "{summary}"
+    );
+}
+
+#[test]
 fn honest_limits_let_a_job_backfill_and_the_others_gain() {
     let jobs = [
         ("1", "ann", "p", "cpu=2", 0, Some(0), Some(50), 50),

@@ -74,13 +74,16 @@ pub struct Advice {
 
 impl Advice {
     /// Returns the best remedy of this cost that clearly lowers the mean delay. Remedies are ranked
-    /// by verdict, and then by mean delay.
+    /// by verdict, then by whether they spare the jobs that are filtered out, and then by mean delay.
     pub fn best(&self, cost: Cost) -> Option<&Tried> {
         let helpful = self
             .remedies
             .iter()
             .filter(|tried| tried.remedy.cost == cost && tried.trial.clearly_helps());
-        helpful.min_by_key(|tried| tried.trial.judgement.verdict)
+        helpful.min_by_key(|tried| {
+            let judgement = &tried.trial.judgement;
+            (judgement.verdict, judgement.harms_filtered_out)
+        })
     }
 
     /// The reduction in mean delay from the best free remedy, divided by the reduction from the

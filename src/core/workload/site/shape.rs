@@ -32,10 +32,13 @@ impl Amounts {
     pub fn described(self) -> String {
         let memory =
             (self.memory >= 512).then(|| format!(", {:.0} GB", f64::from(self.memory) / 1024.0));
-        let gpus = (self.gpus > 0).then(|| format!(", {} GPUs", self.gpus));
+        let plural = |is_one: bool| if is_one { "" } else { "s" };
+        let gpus =
+            (self.gpus > 0).then(|| format!(", {} GPU{}", self.gpus, plural(self.gpus == 1)));
         format!(
-            "{} CPUs{}{}",
+            "{} CPU{}{}{}",
             self.cpus,
+            plural(self.cpus == 1),
             memory.unwrap_or_default(),
             gpus.unwrap_or_default()
         )

@@ -23,6 +23,12 @@ fn effect(trial: &Judged, words: Words) -> String {
             ", but raise {}",
             METRICS[metric].name.replace("delay", "wait")
         ),
+        (true, None) if trial.judgement.more_rejected > 0 => {
+            ", but more jobs would never start".into()
+        }
+        (true, None) if trial.judgement.harms_filtered_out => {
+            ", but at a cost to the jobs that are filtered out".into()
+        }
         (true, None) => String::new(),
     };
     format!(
