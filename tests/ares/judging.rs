@@ -281,6 +281,32 @@ fn pushing_back_the_jobs_that_already_wait_is_no_gain() {
 }
 
 #[test]
+fn a_loss_that_only_repays_the_jobs_that_already_wait_is_explained() {
+    let folder = Folder::empty();
+    folder.write("newest.toml", "score = \"wait\"");
+    let judged = |run_time_before_window: u32| {
+        let row = |job: u32| {
+            let run_time = if job < 10 {
+                run_time_before_window
+            } else {
+                600
+            };
+            format!("{},{run_time},1\n", job * 20)
+        };
+        let rows: String = (0..20).map(row).collect();
+        folder.write("t.csv", format!("submit_s,runtime_s,tokens\n{rows}"));
+        let line = "replay t.csv --capacity 1 --from 200s -p newest.toml+strict -p fcfs+strict";
+        let run = &folder.json(line)["runs"][1];
+        assert_eq!(run["changes"]["mean_delay"]["direction"], "worse");
+        assert_eq!(run["advice"], "keep");
+        run["reason"].as_str().unwrap().contains("this backlog")
+    };
+    assert!(judged(500));
+    // Serving longer jobs first raises the mean delay of all the jobs together.
+    assert!(!judged(900));
+}
+
+#[test]
 fn the_advice_is_withheld_from_a_gain_that_the_real_cluster_would_not_see() {
     let honest = with_bursts("limit_s", every_two_hours(2), loose_limit);
     assert_eq!(
@@ -425,13 +451,16 @@ fn a_policy_that_needs_a_service_is_adopted_only_on_one_pool() {
     let folder = with_bursts("limit_s,partition", every_two_hours(3), |run_time| {
         loose_limit(run_time) + ",p"
     });
+    let tuning = |estimates: &str| {
+        format!(
+            "{} --for ares --learner formula --estimates {estimates} --holdback-from 2d",
+            TUNING.replace("--capacity 1", "--cluster c.toml")
+        )
+    };
     let advice_on = |machines: &str, estimates: &str| {
         let partition = "[[partitions]]\nname = 'p'\nnodes = 'a'";
         folder.write("c.toml", format!("{machines}\n{partition}"));
-        let tuned = folder.json(&format!(
-            "{} --for ares --learner formula --estimates {estimates} --holdback-from 2d",
-            TUNING.replace("--capacity 1", "--cluster c.toml")
-        ));
+        let tuned = folder.json(&tuning(estimates));
         let replayed =
             folder.json("replay t.csv --cluster c.toml --from 2d -p fcfs+strict -p m.ares+strict");
         assert_eq!(answer(&tuned), answer(&replayed["runs"][1]));
@@ -445,6 +474,8 @@ fn a_policy_that_needs_a_service_is_adopted_only_on_one_pool() {
     assert_eq!(advice_on(node, "history"), "keep");
     assert_eq!(advice_on(&two_pools, "declared"), "adopt");
     folder.run("export m.ares -o m.onnx");
+    let summary = folder.run(&tuning("declared")).replace('\n', " ");
+    assert!(summary.contains("`ares export m.ares"), "{summary}");
 }
 
 #[test]

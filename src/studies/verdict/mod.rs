@@ -165,6 +165,10 @@ pub struct Judgement {
     /// began.
     #[serde(skip)]
     pub unearned: Vec<usize>,
+    /// Whether the mean delay is worse only because the jobs that were waiting when the window
+    /// began start sooner. The loss still counts, since those jobs are in no metric.
+    #[serde(skip)]
+    pub pays_for_backlog: bool,
     /// This is set if there are gains, and every one of them is isolated. It describes the first
     /// gain. Unless there is also a loss, the verdict is then `Inconclusive`.
     #[serde(skip)]
@@ -193,13 +197,17 @@ fn as_sentence<S: Serializer>(objection: &Option<Objection>, to: S) -> Result<S:
     objection.as_ref().map(Objection::sentence).serialize(to)
 }
 
-/// Whether a metric is still lower once the jobs that were waiting when the window began are
-/// included.
-fn gain_holds(baseline: &Evidence, policy: &Evidence, metric: usize) -> bool {
+/// A metric under the baseline and under the policy, if the jobs that were waiting when the window
+/// began are included. It is `None` if there were no such jobs.
+fn with_earlier_jobs(baseline: &Evidence, policy: &Evidence, metric: usize) -> Option<(f64, f64)> {
     let [before, after] =
         [baseline, policy].map(|side| side.with_earlier_jobs.as_ref()?.value(metric));
-    before
-        .zip(after)
+    before.zip(after)
+}
+
+/// Whether a metric is still lower once the jobs that were already waiting are included.
+fn gain_holds(baseline: &Evidence, policy: &Evidence, metric: usize) -> bool {
+    with_earlier_jobs(baseline, policy, metric)
         .is_none_or(|(before, after)| after < before && change::matters((before, after), 0.0))
 }
 
@@ -238,6 +246,7 @@ impl Judgement {
                 .map(|metric| Change::of_metric(baseline, policy, metric))
                 .collect(),
             unearned: Vec::new(),
+            pays_for_backlog: false,
             isolated_gain: None,
             more_rejected: rejected(policy).saturating_sub(rejected(baseline)),
             harms_filtered_out: loss_outside_filter.is_some(),
@@ -273,6 +282,10 @@ impl Judgement {
                 change.direction = Some(Direction::Worse);
             }
         }
+        judgement.pays_for_backlog = judgement.changes[MEAN_DELAY]
+            .is_some_and(|change| change.direction == Some(Direction::Worse))
+            && with_earlier_jobs(baseline, policy, MEAN_DELAY)
+                .is_some_and(|(before, after)| after <= before);
         let loses = judgement.main_changes(Direction::Worse).next().is_some()
             || judgement.more_rejected > 0;
         // A single gain that is not isolated makes this `None`.

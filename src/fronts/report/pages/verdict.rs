@@ -254,6 +254,10 @@ pub fn reason_for(policy: &str, judgement: &Judgement, is_same: bool, words: Wor
             METRICS[metric].name
         );
     }
+    if judgement.pays_for_backlog {
+        reason += " The mean delay does not rise once the jobs that were already waiting are \
+            included, so a window that starts before this backlog may give another verdict.";
+    }
     if let (
         Basis::Blocks {
             blocks,
