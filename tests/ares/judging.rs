@@ -299,7 +299,7 @@ fn a_loss_that_only_repays_the_jobs_that_already_wait_is_explained() {
         let run = &folder.json(line)["runs"][1];
         assert_eq!(run["changes"]["mean_delay"]["direction"], "worse");
         assert_eq!(run["advice"], "keep");
-        run["reason"].as_str().unwrap().contains("this backlog")
+        run["reason"].as_str().unwrap().contains("begins earlier")
     };
     assert!(judged(500));
     // Serving longer jobs first raises the mean delay of all the jobs together.
@@ -659,11 +659,11 @@ fn labels_come_from_the_jobs_of_the_window_alone() {
 fn a_gain_for_the_selected_jobs_is_not_adopted_if_the_other_jobs_pay_for_it() {
     let ids = Vec::from_iter((1..=96).map(|id| id.to_string()));
     // Every three hours, a short job waits behind a long one. The last job never has to wait.
-    let site = |owner_of_long_job: &'static str| {
+    let site = |owner_of_long_job: &'static str, short_run_min| {
         let burst = [
-            ("ann", 0, 0, 10),
-            (owner_of_long_job, 1, 10, 60),
-            ("ann", 2, 70, 20),
+            ("ann", 0, 0, 40),
+            (owner_of_long_job, 1, 40, 60),
+            ("ann", 2, 100, short_run_min),
             ("bob", 150, 150, 1),
         ];
         let jobs = ids.iter().enumerate().map(|(at, id)| -> SiteJob {
@@ -686,20 +686,61 @@ fn a_gain_for_the_selected_jobs_is_not_adopted_if_the_other_jobs_pay_for_it() {
     };
     let line = "replay site --where user=ann -p slurm -p sjf";
     assert_eq!(
-        answer(&site("ann").json(line)["runs"][1]),
+        answer(&site("ann", 20).json(line)["runs"][1]),
         json!(["better", "adopt"])
     );
+    // A very short job costs the other user too little to notice.
+    let summary = site("bob", 1).run(line);
+    assert!(
+        summary.contains("no group of the selected jobs"),
+        "{summary}"
+    );
 
-    let folder = site("bob");
+    let folder = site("bob", 20);
     assert_eq!(
         answer(&folder.json(line)["runs"][1]),
         json!(["better", "keep"])
     );
     let summary = folder.run(line).replace('\n', " ");
     for sentence in [
-        "for them the mean delay rises from 4.5 min to 14.5 min",
+        "for them the mean delay rises from 19.5 min to 29.5 min",
         "Who pays: the jobs that are filtered out.",
     ] {
         assert!(summary.contains(sentence), "{summary}");
+    }
+}
+
+#[test]
+fn filtered_out_jobs_that_wait_when_the_window_begins_are_protected_too() {
+    let ids = Vec::from_iter((1..=140).map(|id| id.to_string()));
+    // All of bob's jobs arrive before the window, and the shorter jobs of ann arrive in it.
+    let jobs = ids.iter().zip(0..).map(|(id, at)| -> SiteJob {
+        let (user, submit_min, start_min, run_min) = match at - 100 {
+            ..0 => ("bob", at, 11 * at, 11),
+            later => ("ann", 105 + 2 * later, 1100 + 10 * later, 10),
+        };
+        let (submit, start) = (60 * submit_min, Some(60 * start_min));
+        (
+            id,
+            user,
+            "p",
+            "cpu=1",
+            submit,
+            start,
+            Some(run_min),
+            2 * run_min,
+        )
+    });
+    let conf = "NodeName=n1 CPUs=1\nPartitionName=p Nodes=n1";
+    let folder = Folder::site(conf, &Vec::from_iter(jobs));
+    for window in ["", "--from 102m", "--from 102m --warmup 0"] {
+        let replayed = folder.json(&format!(
+            "replay site --where user=ann -p slurm -p sjf {window}"
+        ));
+        assert_eq!(
+            answer(&replayed["runs"][1]),
+            json!(["better", "keep"]),
+            "{window}"
+        );
     }
 }

@@ -95,8 +95,9 @@ impl Workload<'_> {
         self.counted().contains(&job) && !self.requests[job].is_background
     }
 
-    /// Whether the job runs in full on a site, but a filter keeps it out of the metrics. The other
-    /// background jobs never ended in the record.
+    /// Whether the job runs in full on a site, but is kept out of the metrics. In a recorded
+    /// workload, only a filter does that. Background jobs that never ended in the record do not
+    /// count.
     pub fn is_filtered_out(&self, job: usize) -> bool {
         let request = &self.requests[job];
         let never_ended = || {

@@ -36,7 +36,7 @@ pub struct Evidence {
     pub(super) periods: Vec<Values>,
     /// The metrics when the jobs that were already waiting at the start of the window are included.
     pub(super) with_earlier_jobs: Option<Sample>,
-    /// The metrics of the window's jobs that run on a site although a filter leaves them out.
+    /// The metrics of the jobs that run on a site although a filter leaves them out.
     pub(super) filtered_out: Option<Sample>,
     /// How many of the jobs from before the window never start.
     pub(super) earlier_rejected: usize,
@@ -100,44 +100,57 @@ impl Evidence {
     }
 }
 
-fn earlier_rejected(workload: &Workload, schedule: &Schedule) -> usize {
+/// Whether a job from before the window never starts.
+fn is_rejected(workload: &Workload, schedule: &Schedule, job: usize) -> bool {
     // On a site, a job that was over before the replay began has no start either.
-    let takes_part = |job: usize| {
-        workload
-            .opens
-            .is_none_or(|opens| workload.recorded_end(job) > Some(opens))
-    };
-    let is_rejected = |&job: &usize| {
-        !schedule.jobs[job].ran() && !workload.requests[job].is_background && takes_part(job)
-    };
-    (0..workload.warmup).filter(is_rejected).count()
+    let takes_part = |opens| workload.recorded_end(job) > Some(opens);
+    !schedule.jobs[job].ran() && workload.opens.is_none_or(takes_part)
+}
+
+/// Whether a job from before the window was waiting when the policy took over, and ran later.
+fn was_waiting(workload: &Workload, schedule: &Schedule, job: usize) -> bool {
+    workload
+        .handover
+        .or(workload.opens)
+        .is_some_and(|takeover| {
+            let record = &schedule.jobs[job];
+            let is_paused = schedule
+                .pauses_of(job)
+                .iter()
+                .any(|pause| (pause.from + 1..=pause.until).contains(&takeover));
+            record.ran() && (record.first_start >= takeover || is_paused)
+        })
+}
+
+fn earlier_rejected(workload: &Workload, schedule: &Schedule) -> usize {
+    (0..workload.warmup)
+        .filter(|&job| !workload.requests[job].is_background)
+        .filter(|&job| is_rejected(workload, schedule, job))
+        .count()
 }
 
 /// Measures the window together with the earlier jobs that were waiting when the policy took over.
 /// Returns `None` if there were no such jobs.
 fn with_earlier_jobs(workload: &Workload, schedule: &Schedule) -> Option<Sample> {
-    let takeover = workload.handover.or(workload.opens)?;
-    let was_waiting = |job: usize| {
-        let record = &schedule.jobs[job];
-        let is_paused = schedule
-            .pauses_of(job)
-            .iter()
-            .any(|pause| (pause.from + 1..=pause.until).contains(&takeover));
-        record.ran()
-            && !workload.requests[job].is_background
-            && (record.first_start >= takeover || is_paused)
+    let is_included = |job: usize| {
+        !workload.requests[job].is_background
+            && (job >= workload.warmup || was_waiting(workload, schedule, job))
     };
-    let first = (0..workload.warmup).find(|&job| was_waiting(job))?;
-    Some(sample_of(workload, schedule, first, |job| {
-        workload.is_measured(job) || (job < workload.warmup && was_waiting(job))
-    }))
+    let first = (0..workload.warmup).find(|&job| is_included(job))?;
+    Some(sample_of(workload, schedule, first, is_included))
 }
 
-/// Returns `None` if no filter leaves out any job of the window.
+/// Measures the jobs that a filter leaves out. These include the ones that were waiting when the
+/// policy took over, because it can push them back too. Returns `None` if there are no such jobs.
 fn filtered_out(workload: &Workload, schedule: &Schedule) -> Option<Sample> {
-    let is_filtered_out = |job: usize| workload.is_filtered_out(job);
-    let has_any = workload.counted().any(is_filtered_out);
-    has_any.then(|| sample_of(workload, schedule, workload.warmup, is_filtered_out))
+    let is_included = |job: usize| {
+        workload.is_filtered_out(job)
+            && (job >= workload.warmup
+                || was_waiting(workload, schedule, job)
+                || is_rejected(workload, schedule, job))
+    };
+    let first = (0..workload.counted().end).find(|&job| is_included(job))?;
+    Some(sample_of(workload, schedule, first, is_included))
 }
 
 /// Measures the selected jobs, from the job `first` to the end of the window.

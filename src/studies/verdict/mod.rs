@@ -180,6 +180,9 @@ pub struct Judgement {
     /// Whether the jobs that a filter leaves out of the metrics lose under the policy.
     #[serde(skip)]
     pub harms_filtered_out: bool,
+    /// Whether a filter leaves out jobs that share the cluster with the measured ones.
+    #[serde(skip)]
+    pub has_filtered_out: bool,
     pub who_pays: Option<Affected>,
     pub who_gains: Option<Affected>,
 }
@@ -249,6 +252,7 @@ impl Judgement {
             pays_for_backlog: false,
             isolated_gain: None,
             more_rejected: rejected(policy).saturating_sub(rejected(baseline)),
+            has_filtered_out: filtered_out.is_some(),
             harms_filtered_out: loss_outside_filter.is_some(),
             who_pays: most_affected(baseline, policy, Direction::Worse),
             who_gains: most_affected(baseline, policy, Direction::Better),

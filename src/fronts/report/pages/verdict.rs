@@ -219,6 +219,11 @@ pub fn who_pays(judgement: &Judgement, words: Words) -> Option<String> {
         (None, _) if judgement.harms_filtered_out => {
             Some("Who pays: the jobs that are filtered out.".into())
         }
+        (None, _) if judgement.has_filtered_out => Some(
+            "Who pays: no group of the selected jobs clearly waits longer on average. Leave out \
+             --where to see the groups of the other jobs."
+                .into(),
+        ),
         (None, _) => Some("Who pays: no group of jobs clearly waits longer on average.".into()),
     }
 }
@@ -255,8 +260,8 @@ pub fn reason_for(policy: &str, judgement: &Judgement, is_same: bool, words: Wor
         );
     }
     if judgement.pays_for_backlog {
-        reason += " The mean delay does not rise once the jobs that were already waiting are \
-            included, so a window that starts before this backlog may give another verdict.";
+        reason += " The jobs that were already waiting make up for the rise in the mean delay by \
+            starting sooner, so a window that begins earlier may give another verdict.";
     }
     if let (
         Basis::Blocks {
