@@ -204,6 +204,22 @@ fn a_model_is_applied_to_the_jobs_on_which_it_was_judged() {
 }
 
 #[test]
+fn a_model_is_applied_with_its_levels_of_importance_however_they_are_written() {
+    let folder = cluster("1 60 1 1 10 100");
+    tune(
+        &folder,
+        "--for slurm --estimates declared --importance p=0,q=2",
+    );
+    let differs = |options: &str| {
+        failed(1, advise(&folder, &format!("tuned.ares --apply {options}")))
+            .contains("the levels of importance p=0,q=2")
+    };
+    assert!(!differs(""));
+    assert!(!differs("--importance Q=2 --importance p=0"));
+    assert!(differs("--importance p=2,q=0"));
+}
+
+#[test]
 fn a_model_that_needs_finished_jobs_is_never_applied_without_them() {
     let folder = cluster(FOUR_JOBS);
     // Short jobs keep queueing behind a long one, so the model earns the advice to adopt it.
@@ -223,19 +239,24 @@ fn a_model_that_needs_finished_jobs_is_never_applied_without_them() {
     );
     assert_eq!(tuned["advice"], "adopt");
 
+    let is_refused = || {
+        let error = failed(1, advise(&folder, "m.ares --apply"));
+        assert!(error.contains("Nothing was applied"), "{error}");
+        assert_eq!(factors(&folder, [1, 2, 3, 4]), [0; 4]);
+    };
+    folder.write("history", "This is not a table.\n");
+    is_refused();
     std::fs::remove_file(folder.path("history")).unwrap();
-    let error = failed(1, advise(&folder, "m.ares --apply"));
-    assert!(error.contains("Nothing was applied"), "{error}");
-    assert_eq!(factors(&folder, [1, 2, 3, 4]), [0; 4]);
+    is_refused();
 
-    // The database fails after the first cycle. The second cycle updates a new job, and stops.
+    // The answer is unreadable after the first cycle. The second cycle updates a new job, and stops.
     folder.write(
         "history",
         "JobID|Submit|ElapsedRaw|NCPUS\n7|1700000000|60|1\n",
     );
     folder.write(
         "before-1",
-        "rm before-1 history; echo '5 60 1 0 5 100' >> queue",
+        "rm before-1; echo junk > history; echo '5 60 1 0 5 100' >> queue",
     );
     folder.write("before-5", "kill -TERM $PPID");
     let output = advise(&folder, "m.ares --apply --every 1s --keep");

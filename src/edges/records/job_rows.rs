@@ -1,6 +1,8 @@
 //! Converts one row of a trace into one job, for every trace format. Rows that belong together are
 //! joined afterwards, in `accounting`.
 
+use std::collections::BTreeMap;
+
 use super::TokenSource;
 use super::job_state::JobState;
 use super::job_times::JobTimes;
@@ -49,6 +51,15 @@ impl ImportanceMap {
                     .find(|(known, _)| known.eq_ignore_ascii_case(name))
             })
             .map(|&(_, x)| x)
+    }
+
+    /// Returns the levels in a form that is equal for any two maps that treat every job alike.
+    pub fn by_name(self) -> BTreeMap<String, Level> {
+        // If a name is repeated, its first level applies.
+        let entries = self.0.into_iter().rev();
+        entries
+            .map(|(name, x)| (name.to_ascii_lowercase(), x))
+            .collect()
     }
 
     /// The mapped names that no job has.

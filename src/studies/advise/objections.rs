@@ -7,6 +7,7 @@ use crate::core::features::{Input, Schema};
 use crate::core::message::Message;
 use crate::core::model::{Model, SiteMap};
 use crate::core::workload::DEFAULT_SEED;
+use crate::edges::records::ImportanceMap;
 use crate::edges::slurm::conf::SlurmConf;
 use crate::edges::slurm::live::journal::Lever;
 use crate::studies::labels::audit::schema_of;
@@ -66,8 +67,8 @@ fn to_other_cluster(map: &SiteMap, conf: &SlurmConf) -> Option<Message> {
     (!judged.is_empty()).then(|| {
         let [judged, live] = [judged, live].map(|settings| printable(&settings.join(" and ")));
         let text = format!(
-            "the model was tuned for {judged}, but the cluster has {live}; tune it again with the \
-             cluster's current %s"
+            "the model was tuned for {judged}, but the cluster has {live}; tune it again on a \
+             newly collected site, or with the cluster's current %s"
         );
         Message::after_input(text, &["slurm-conf"])
     })
@@ -82,6 +83,11 @@ fn to_other_options(
 ) -> impl Iterator<Item = Message> {
     let (range, refresh, most_updates) = (map.range, map.refresh(), map.most_updates());
     let has_filter = !settings.table.filters.is_empty();
+    let levels = |pairs: &[String]| {
+        ImportanceMap::parse(pairs, &[])
+            .ok()
+            .map(ImportanceMap::by_name)
+    };
     let checks = [
         (
             settings.range.is_some_and(|given| given != range),
@@ -108,10 +114,12 @@ fn to_other_options(
             &["max-updates"],
         ),
         (
-            !importance.is_empty() && settings.cluster.importance != importance,
-            "the model was judged with the levels of importance that it stores; leave out %s, or \
-             give it to `ares tune`"
-                .into(),
+            !importance.is_empty() && levels(&settings.cluster.importance) != levels(importance),
+            format!(
+                "the model was judged with the levels of importance {}; leave out %s, or give it \
+                 to `ares tune`",
+                printable(&importance.join(","))
+            ),
             &["importance"],
         ),
         (
@@ -132,7 +140,7 @@ fn to_other_options(
     checks
         .into_iter()
         .filter(|&(differs, ..)| differs)
-        .map(|(_, text, option)| Message::new(text, option))
+        .map(|(_, text, option)| Message::after_input(text, option))
 }
 
 /// The reasons why setting `SiteFactor` would have no lasting effect on this cluster.

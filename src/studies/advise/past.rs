@@ -18,7 +18,7 @@ use crate::studies::replay::load_trace;
 
 /// Returns a trace of the finished jobs, whose catalog has the cluster's capacity and AUs. The
 /// trace has no jobs if no history file is given and the model needs none, or if none can be read.
-/// `last_history` keeps the database's latest answer from one cycle to the next.
+/// `last_history` keeps the database's latest readable answer from one cycle to the next.
 pub fn read(
     settings: &AdviseSettings,
     model: &Model,
@@ -34,8 +34,8 @@ pub fn read(
         skip_bad_rows: true,
         ..settings.table.clone()
     };
-    let load = |source: Source| {
-        let rows = Table::open_with(&source, &table, TRACE_FIELDS)?;
+    let load = |source: &Source| {
+        let rows = Table::open_with(source, &table, TRACE_FIELDS)?;
         let (loaded, _) = load_trace(
             &rows,
             &ClusterSettings {
@@ -50,40 +50,42 @@ pub fn read(
         Ok((loaded.trace, Some(loaded.read)))
     };
     if let Some(path) = &settings.history {
-        return load(Source::open(path)?);
+        return load(&Source::open(path)?);
     }
     let follows_backlog = model
         .steering
         .guard
         .is_some_and(|guard| guard.backlog_factor > 0.0);
     if model.steering.history.is_some() || follows_backlog {
-        let answer = match (live::history(settings.since), last_history.as_ref()) {
-            (Ok(answer), _) => Ok(last_history.insert(answer).clone()),
-            (Err(error), Some(earlier)) => {
-                let text = format!("{error}. This cycle uses the finished jobs of an earlier one");
-                warnings.push(text.into());
-                Ok(earlier.clone())
+        let answer = live::history(settings.since);
+        let error = match answer.and_then(|source| Ok((load(&source)?, source))) {
+            Ok((past, source)) => {
+                *last_history = Some(source);
+                return Ok(past);
             }
-            // Without the finished jobs, the model's order is not the one that was judged.
-            (Err(error), None) if settings.apply && !settings.force => {
-                return Err(Error::Slurm(format!(
+            Err(error) => error,
+        };
+        if let Some(earlier) = last_history {
+            let text = format!("{error}. This cycle uses the finished jobs of an earlier one");
+            warnings.push(text.into());
+            return load(earlier);
+        }
+        // Without the finished jobs, the model's order is not the one that was judged.
+        if settings.apply && !settings.force {
+            return Err(match error {
+                // The next cycle tries again after a Slurm error, which would not help here.
+                Error::Usage(_) | Error::Setting { .. } | Error::Io { .. } => error,
+                _ => Error::Slurm(format!(
                     "{error}. Nothing was applied, because the model needs the jobs that have \
                      finished, from Slurm's database or from a history file"
-                )));
-            }
-            (Err(error), None) => Err(error),
-        };
-        // An answer without any usable job is normal on a new or quiet cluster.
-        match answer.and_then(load) {
-            Ok(past) => return Ok(past),
-            Err(error) => {
-                let text = format!(
-                    "{error}. This cycle goes on without the jobs that have finished; %s can give \
-                     them from a file"
-                );
-                warnings.push(Message::after_input(text, &["history"]));
-            }
+                )),
+            });
         }
+        let text = format!(
+            "{error}. This cycle goes on without the jobs that have finished; %s can give them \
+             from a file"
+        );
+        warnings.push(Message::after_input(text, &["history"]));
     }
     Ok((without_jobs(&cluster, &table)?, None))
 }

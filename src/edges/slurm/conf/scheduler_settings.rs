@@ -45,6 +45,7 @@ pub fn of(parsed: &Parsed, priority: &Priority) -> Result<SchedulerSettings> {
     let resources = priority
         .weight_resources
         .iter()
+        .filter(|(_, weight)| *weight != 0.0)
         .map(|(resource, weight)| format!("{resource}={weight}"));
     let settings = [
         ("SchedulerType", scheduler.into()),

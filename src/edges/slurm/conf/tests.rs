@@ -364,7 +364,7 @@ fn the_settings_that_a_model_stores_do_not_depend_on_how_they_are_written() {
     let settings = |text: &str| read(text).unwrap().scheduler_settings;
     let file = settings(
         "SchedulerParameters=bf_window=2880,bf_interval=30,BF_MAX_JOB_USER=5\n\
-         PriorityFlags=NO_NORMAL_ALL\nPriorityWeightTRES=GRES/gpu=30,CPU=10\n\
+         PriorityFlags=NO_NORMAL_ALL\nPriorityWeightTRES=GRES/gpu=30,CPU=10,Mem=0\n\
          AccountingStorageEnforce=safe",
     );
     let listing = settings(

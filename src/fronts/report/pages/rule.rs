@@ -258,8 +258,8 @@ pub fn add_formula(document: &mut Document, model: &Model) {
         }),
         steering.site.as_ref().and_then(scheduler_note),
         steering.site.as_ref().filter(|site| site.is_filtered).map(|_| {
-            "The model was tuned only on the jobs that a filter selected, so `ares advise` needs \
-             the same --where."
+            "The model was tuned only on the jobs that a filter selected, so give the same --where \
+             to `ares advise`. The model does not store the filter."
                 .into()
         }),
     ];
@@ -270,7 +270,13 @@ pub fn add_formula(document: &mut Document, model: &Model) {
 fn scheduler_note(site: &SiteMap) -> Option<String> {
     let settings = site.scheduler.iter();
     let settings = Vec::from_iter(settings.map(|(key, value)| format!("{key}={value}")));
-    (!settings.is_empty()).then(|| format!("Tuned for the settings {}.", settings.join(" ")))
+    (!settings.is_empty()).then(|| {
+        format!(
+            "Tuned for the settings {}. A parameter or flag is not listed if it has its default \
+             value, or if Ares does not simulate it.",
+            settings.join(" ")
+        )
+    })
 }
 
 /// Returns the same information as [`add_formula`], as JSON.

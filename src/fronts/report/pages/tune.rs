@@ -84,9 +84,13 @@ pub fn document(setup: &Setup, tuning: &Tuning, name: &str, has_page: bool) -> D
             Target::Slurm => {
                 let site = tuning.model.steering.site.as_ref();
                 let every = site.map_or(SiteMap::DEFAULT_REFRESH, SiteMap::refresh);
+                let filter = match site.is_some_and(|site| site.is_filtered) {
+                    true => " and the same --where",
+                    false => "",
+                };
                 format!(
                     "check the gain on later jobs, and try it with `ares advise {name} --every \
-                     {every}`."
+                     {every}`{filter}."
                 )
             }
         }),
