@@ -249,20 +249,26 @@ fn a_model_that_needs_finished_jobs_is_never_applied_without_them() {
     std::fs::remove_file(folder.path("history")).unwrap();
     is_refused();
 
-    // The answer is unreadable after the first cycle. The second cycle updates a new job, and stops.
-    folder.write(
-        "history",
-        "JobID|Submit|ElapsedRaw|NCPUS\n7|1700000000|60|1\n",
-    );
-    folder.write(
-        "before-1",
-        "rm before-1; echo junk > history; echo '5 60 1 0 5 100' >> queue",
-    );
-    folder.write("before-5", "kill -TERM $PPID");
-    let output = advise(&folder, "m.ares --apply --every 1s --keep");
-    let log = String::from_utf8_lossy(&output.stderr);
-    assert!(log.contains("the finished jobs of an earlier one"), "{log}");
-    assert_ne!(factors(&folder, [5]), [0]);
+    // After the first cycle, `sacct` fails or gives an unreadable answer. The second cycle updates
+    // a new job, and stops.
+    let model = std::fs::read(folder.path("m.ares")).unwrap();
+    for breakage in ["rm history", "echo junk > history"] {
+        let folder = cluster(FOUR_JOBS);
+        folder.write("m.ares", &model);
+        folder.write(
+            "history",
+            "JobID|Submit|ElapsedRaw|NCPUS\n7|1700000000|60|1\n",
+        );
+        folder.write(
+            "before-1",
+            format!("rm before-1; {breakage}; echo '5 60 1 0 5 100' >> queue"),
+        );
+        folder.write("before-5", "kill -TERM $PPID");
+        let output = advise(&folder, "m.ares --apply --every 1s --keep");
+        let log = String::from_utf8_lossy(&output.stderr);
+        assert!(log.contains("the finished jobs of an earlier one"), "{log}");
+        assert_ne!(factors(&folder, [5]), [0]);
+    }
 }
 
 #[test]
