@@ -689,7 +689,7 @@ fn a_gain_for_the_selected_jobs_is_not_adopted_if_the_other_jobs_pay_for_it() {
         answer(&site("ann", 20).json(line)["runs"][1]),
         json!(["better", "adopt"])
     );
-    // A very short job costs the other user too little to notice.
+    // A one-minute job that goes first raises bob's delay by less than the allowed share.
     let summary = site("bob", 1).run(line);
     assert!(
         summary.contains("no group of the selected jobs"),

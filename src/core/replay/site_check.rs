@@ -152,7 +152,7 @@ impl<'a> Audit<'a> {
             .map(|(_, fault)| fault.into());
         // A job that started before the handover, or before the replay began, was not started by
         // this policy.
-        if fault.is_some() || Some(now) < self.workload.handover.or(self.workload.opens) {
+        if fault.is_some() || Some(now) < self.workload.takeover() {
             return fault;
         }
         let takes_missing_tokens = |share: &Share| {

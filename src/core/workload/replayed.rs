@@ -89,15 +89,21 @@ impl Workload<'_> {
         self.warmup..self.requests.len() - self.cooldown
     }
 
+    /// The time from which the policy decides, which is the handover, or else the start of the
+    /// replay on a site.
+    pub fn takeover(&self) -> Option<Millis> {
+        self.handover.or(self.opens)
+    }
+
     /// Whether the job counts in the metrics.
     #[inline]
     pub fn is_measured(&self, job: usize) -> bool {
         self.counted().contains(&job) && !self.requests[job].is_background
     }
 
-    /// Whether the job runs in full on a site, but is kept out of the metrics. In a recorded
-    /// workload, only a filter does that. Background jobs that never ended in the record do not
-    /// count.
+    /// Whether a filter keeps the job out of the metrics, although it runs on the site. This is
+    /// taken to be true of every background job except those that never ended in the record, so it
+    /// also covers the copies of jobs that a `whatif` trial adds.
     pub fn is_filtered_out(&self, job: usize) -> bool {
         let request = &self.requests[job];
         let never_ended = || {

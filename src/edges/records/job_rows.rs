@@ -53,8 +53,9 @@ impl ImportanceMap {
             .map(|&(_, x)| x)
     }
 
-    /// Returns the levels in a form that is equal for any two maps that treat every job alike.
-    pub fn by_name(self) -> BTreeMap<String, Level> {
+    /// Returns the level of each name, so that two maps can be compared regardless of the order of
+    /// their entries and the case of their names.
+    pub fn levels_by_name(self) -> BTreeMap<String, Level> {
         // If a name is repeated, its first level applies.
         let entries = self.0.into_iter().rev();
         entries

@@ -86,7 +86,7 @@ fn to_other_options(
     let levels = |pairs: &[String]| {
         ImportanceMap::parse(pairs, &[])
             .ok()
-            .map(ImportanceMap::by_name)
+            .map(ImportanceMap::levels_by_name)
     };
     let checks = [
         (

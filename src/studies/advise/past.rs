@@ -73,7 +73,8 @@ pub fn read(
         // Without the finished jobs, the model's order is not the one that was judged.
         if settings.apply && !settings.force {
             return Err(match error {
-                // The next cycle tries again after a Slurm error, which would not help here.
+                // These errors will not go away, so they must not become a Slurm error, which the
+                // next cycle would retry.
                 Error::Usage(_) | Error::Setting { .. } | Error::Io { .. } => error,
                 _ => Error::Slurm(format!(
                     "{error}. Nothing was applied, because the model needs the jobs that have \

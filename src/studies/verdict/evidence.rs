@@ -109,17 +109,14 @@ fn is_rejected(workload: &Workload, schedule: &Schedule, job: usize) -> bool {
 
 /// Whether a job from before the window was waiting when the policy took over, and ran later.
 fn was_waiting(workload: &Workload, schedule: &Schedule, job: usize) -> bool {
-    workload
-        .handover
-        .or(workload.opens)
-        .is_some_and(|takeover| {
-            let record = &schedule.jobs[job];
-            let is_paused = schedule
-                .pauses_of(job)
-                .iter()
-                .any(|pause| (pause.from + 1..=pause.until).contains(&takeover));
-            record.ran() && (record.first_start >= takeover || is_paused)
-        })
+    workload.takeover().is_some_and(|takeover| {
+        let record = &schedule.jobs[job];
+        let is_paused = schedule
+            .pauses_of(job)
+            .iter()
+            .any(|pause| (pause.from + 1..=pause.until).contains(&takeover));
+        record.ran() && (record.first_start >= takeover || is_paused)
+    })
 }
 
 fn earlier_rejected(workload: &Workload, schedule: &Schedule) -> usize {

@@ -272,8 +272,8 @@ fn scheduler_note(site: &SiteMap) -> Option<String> {
     let settings = Vec::from_iter(settings.map(|(key, value)| format!("{key}={value}")));
     (!settings.is_empty()).then(|| {
         format!(
-            "Tuned for the settings {}. A parameter or flag is not listed if it has its default \
-             value, or if Ares does not simulate it.",
+            "Tuned for the settings {}. SchedulerParameters and PriorityFlags list only the \
+             entries that Ares simulates and that differ from Slurm's defaults.",
             settings.join(" ")
         )
     })
