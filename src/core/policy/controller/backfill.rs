@@ -161,6 +161,12 @@ impl Pass<'_, '_> {
         } else {
             self.reserve_nodes(entry)
         };
+        if is_reserved && self.is_overdue(entry) {
+            let nodes = self.core.placer.shares.iter();
+            self.core
+                .guarded
+                .extend(nodes.map(|share| share.node as usize));
+        }
         *of_array = if is_reserved {
             *of_array + 1
         } else {

@@ -84,6 +84,9 @@ struct Core {
     plan: Plan,
     /// If the site's nodes are pools, one plan for each of them.
     pools: Vec<PoolPlan>,
+    /// The nodes or pools that the current backfill pass has reserved for overdue jobs. Another job
+    /// may only use them if it would be done in time even by its declared estimate.
+    guarded: NodeSet,
     searches: Searches,
     placer: Placer,
     effort: u64,
@@ -148,6 +151,7 @@ impl<J: PolicyParts> Controller<J> {
             calendar,
             durations,
             pools: vec![PoolPlan::new(durations); pool_count],
+            guarded: NodeSet::with_capacity(site.config.nodes.len()),
             guard: policy.guard.map(|guard| (guard, PeakBacklog::default())),
             is_order_volatile: matches!(
                 policy.order,
@@ -531,8 +535,9 @@ impl Core {
             entry.limit
         };
         self.machines.occupy(site, entry, shares, since, expected);
-        if let Some(pool) = self.pools.get_mut(shares[0].node as usize) {
-            pool.add_running(entry.handle, job, since);
+        let node = shares[0].node as usize;
+        if let Some(pool) = self.pools.get_mut(node) {
+            pool.add_running(entry.handle, job, since, self.guarded.contains(node));
         }
         self.usage.count(site, entry, shares, since, 1);
         out.placed(job.id, since, entry.seat(), shares);

@@ -148,6 +148,13 @@ impl<'p, 'j> Pass<'p, 'j> {
     /// The duration that a plan assumes for the job.
     #[inline]
     pub fn length(&self, entry: &Entry) -> Millis {
+        self.length_when(entry, false)
+    }
+
+    /// The duration that a plan assumes for the job. `is_guarding` says that the job could delay an
+    /// overdue job.
+    #[inline]
+    fn length_when(&self, entry: &Entry, is_guarding: bool) -> Millis {
         match self.core.durations.0 {
             // A job that may not reserve is expected to be preempted when its nodes are needed.
             _ if self.site.config.preemption != Preemption::Off
@@ -159,8 +166,13 @@ impl<'p, 'j> Pass<'p, 'j> {
             Some(_) => self
                 .core
                 .durations
-                .waiting(self.ranking_context.state.job(entry.handle), false),
+                .waiting(self.ranking_context.state.job(entry.handle), is_guarding),
         }
+    }
+
+    pub fn is_overdue(&self, entry: &Entry) -> bool {
+        let job = || self.ranking_context.state.job(entry.handle);
+        self.core.guard.is_some() && self.core.waiting.overdue.includes(job())
     }
 
     /// Whether the job has started in another of its seats during this pass.
@@ -185,6 +197,8 @@ impl<'p, 'j> Pass<'p, 'j> {
     pub fn fit(&mut self, entry: &Entry, within: &NodeSet) -> Fit {
         let (site, now, length) = (self.site, self.now, self.length(entry));
         let (shape, may_preempt) = (entry.shape(site), self.may_preempt(entry));
+        let is_guarding = self.core.durations.0.is_some() && !self.core.guarded.is_clear();
+        let guarded_length = self.length_when(entry, is_guarding);
         let is_hopeless = self.is_hopeless(entry);
         if is_hopeless && entry.class(site).counters.is_empty() {
             return Fit::No;
@@ -199,25 +213,31 @@ impl<'p, 'j> Pass<'p, 'j> {
                 calendar,
                 plan,
                 pools,
+                guarded,
                 ..
             } = &mut *self.core;
             if !may_preempt {
                 self.nodes.intersect_with(&machines.open);
             }
+            let length_on = |node: usize| match is_guarding && guarded.contains(node) {
+                true => guarded_length,
+                false => length,
+            };
             let may_have = |node: usize| match pools.get(node) {
-                Some(pool) => pool.lets_start(shape.parts[0].cpus, length),
+                Some(pool) => pool.lets_start(shape.parts[0].cpus, length_on(node)),
                 None => {
-                    plan.earliest(node, now, length) == now
+                    plan.earliest(node, now, length_on(node)) == now
                         && calendar.earliest(node, shape.reservation, now, entry.limit) == now
                 }
             };
             let usable = |node| machines.usable(site, node);
             let is_placed = placer.place(site, shape, &self.nodes, usable, may_have);
-            if is_placed || (may_preempt && self.find_victims(entry, length)) {
+            if is_placed || (may_preempt && self.find_victims(entry, guarded_length)) {
                 return Fit::Yes;
             }
             if counter.is_none() && shape.parts.len() == 1 && !self.core.is_plain {
-                self.misfits.insert(self.kind(entry), (entry.limit, length));
+                self.misfits
+                    .insert(self.kind(entry), (entry.limit, guarded_length));
             }
         }
         counter.map_or(Fit::No, |counter| {
@@ -253,6 +273,7 @@ impl<'p, 'j> Pass<'p, 'j> {
     pub fn close(&mut self) {
         self.core.waiting.remove_started(self.site, &self.taken);
         self.core.plan.clear();
+        self.core.guarded.clear();
         self.core
             .pools
             .iter_mut()

@@ -30,10 +30,11 @@ impl PoolPlan {
         }
     }
 
-    pub fn add_running(&mut self, handle: Handle, job: &Job, since: Millis) {
+    /// `is_guarding` says that the plan holds a reservation for an overdue job.
+    pub fn add_running(&mut self, handle: Handle, job: &Job, since: Millis, is_guarding: bool) {
         if self.is_laid_out {
             self.profile
-                .reserve_now(job.tokens(), self.durations.waiting(job, false));
+                .reserve_now(job.tokens(), self.durations.waiting(job, is_guarding));
             self.started.push(handle);
         } else {
             self.ends.insert(handle, job, since);

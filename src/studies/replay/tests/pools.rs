@@ -83,3 +83,42 @@ proptest! {
         prop_assert!(runs.iter().all(|run| run.schedule.jobs.iter().all(|job| job.ran())));
     }
 }
+
+/// A stream of narrow jobs never lets the cluster drain. Most of them are short, so estimates from
+/// history suggest that each would be done before the wide job's reservation.
+#[test]
+fn a_guard_bounds_the_wait_of_a_wide_job_on_every_kind_of_cluster() {
+    const LIMIT_S: i64 = 1000;
+    let mut jobs = "job_id,user,submit_s,runtime_s,limit_s,cpus,nodes".to_owned();
+    for job in 0..600 {
+        let run_time = if job % 4 == 0 { LIMIT_S - 10 } else { 10 };
+        write!(jobs, "\n{job},ann,{},{run_time},{LIMIT_S},1,1", job * 40).unwrap();
+    }
+    jobs += "\n600,bob,3001,60,60,12,1";
+    let node = "[[nodes]]\nnames = 'n1'\ncpus = 12\n";
+    let clusters = [
+        ("--capacity 12", ""),
+        ("--cluster cluster", "[[pools]]\nname = 'all'\nsize = 12\n"),
+        ("--cluster cluster", node),
+    ];
+    let policies = [
+        "fcfs+first-fit:guard=10m",
+        "fcfs+easy:guard=10m,estimates=history",
+        "fcfs+conservative:guard=10m,estimates=history",
+    ];
+    for (options, cluster) in clusters {
+        let replays = replays(&jobs, options, cluster, &policies);
+        let runs = replays.run().unwrap();
+        replays.check(&runs).unwrap();
+        for run in runs {
+            // A site finds the overdue jobs every five minutes. The running jobs must then end.
+            let most_min = 10.0 + 5.0 + LIMIT_S as f64 / 60.0;
+            let longest_min = run.metrics.delay_min.unwrap().max;
+            assert!(
+                longest_min <= most_min,
+                "{} on {cluster}: {longest_min}",
+                run.policy
+            );
+        }
+    }
+}
