@@ -703,7 +703,7 @@ fn a_gain_for_the_selected_jobs_is_not_adopted_if_the_other_jobs_pay_for_it() {
     );
     let summary = folder.run(line).replace('\n', " ");
     for sentence in [
-        "for them the mean delay rises from 19.5 min to 29.5 min",
+        "for them the mean delay rises from 19.5 to 29.5 min",
         "Who pays: the jobs that are filtered out.",
     ] {
         assert!(summary.contains(sentence), "{summary}");

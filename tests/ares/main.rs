@@ -8,6 +8,7 @@ mod calibrating;
 #[cfg(unix)]
 mod collecting;
 mod comparing;
+mod downtime;
 mod failures;
 mod first_run;
 mod forecasting;

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::breakdown::Breakdown;
+use super::downtime::Downtime;
 use super::linked::Pipelines;
 use super::resources::ResourceUse;
 use super::timeline::{Totals, capacity_over};
@@ -62,6 +63,9 @@ pub struct Metrics {
     pub delay_min: Option<Spread>,
     pub important_delay_min: Option<Spread>,
     pub other_delay_min: Option<Spread>,
+    /// This is only set if the simulated cluster has outages or reservations.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub longest_delay_excluding_downtime_min: Option<f64>,
     pub idle_token_min_while_queued: f64,
     pub idle_token_min_while_passed_over: f64,
     pub important_held_job_min_at_high_usage: f64,
@@ -179,6 +183,11 @@ impl Metrics {
             } else {
                 delay_min
             },
+            longest_delay_excluding_downtime_min: Downtime::of(workload, schedule).map(
+                |mut downtime| {
+                    minutes(downtime.longest_delay_without(workload, schedule, delays()))
+                },
+            ),
             idle_token_min_while_queued: totals.idle_while_queued,
             idle_token_min_while_passed_over: totals.idle_while_passed_over,
             important_held_job_min_at_high_usage: totals.important_held,

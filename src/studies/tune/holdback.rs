@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{FEWEST_JOBS, SearchSettings};
 use crate::core::error::Result;
 use crate::core::replay::Schedule;
+use crate::core::replay::downtime::Downtime;
 use crate::core::stats::mean;
 use crate::core::workload::time::{DAY, Millis, round_from};
 use crate::core::workload::{Window, Workload};
@@ -48,17 +49,20 @@ pub struct Survey {
 }
 
 /// Each measured job's submission time, and how long it queued under the baseline. Waiting for the
-/// next round does not count as congestion. Neither does waiting after the last arrival, since
-/// nothing can overtake a job then.
+/// next round does not count as congestion. Neither does downtime, nor waiting after the last
+/// arrival, since nothing can overtake a job then.
 fn queueing_times(workload: &Workload, schedule: &Schedule) -> Vec<(Millis, f64)> {
     let last_arrival = workload.requests.last().map_or(0, |last| last.submit);
+    let mut downtime = Downtime::of(workload, schedule);
     let queued = |(job, delay): (usize, Millis)| {
         let submit = workload.requests[job].submit;
         let first_round = round_from(submit, workload.clock_origin(), schedule.round);
-        (
-            submit,
-            ((submit + delay).min(last_arrival) - first_round).max(0) as f64,
-        )
+        let queueing = ((submit + delay).min(last_arrival) - first_round).max(0);
+        let arrival = schedule.arrival(workload, job);
+        let lost = downtime.as_mut().map_or(0, |downtime| {
+            downtime.during(&workload.requests[job], arrival..arrival + queueing)
+        });
+        (submit, (queueing - lost) as f64)
     };
     schedule.delays(workload).map(queued).collect()
 }

@@ -3,9 +3,9 @@
 
 use super::SearchSettings;
 use crate::core::error::{Error, Result, quoted};
-use crate::core::replay::Schedule;
 use crate::core::replay::metrics::bounded_slowdown;
 use crate::core::replay::timeline::Totals;
+use crate::core::replay::{Schedule, downtime};
 use crate::core::stats::{mean, percentile};
 use crate::core::workload::time::{minutes, seconds};
 use crate::core::workload::{Request, Workload};
@@ -40,7 +40,7 @@ const SOFTENING: f64 = 5.0;
 const IDLE_SOFTENING: f64 = 0.01;
 
 /// One replay's metrics, in the order of [`GOALS`]. They are cheaper to compute than the full
-/// `Metrics`.
+/// `Metrics`. The longest delay excludes downtime, which no candidate can change.
 #[derive(Debug, Clone, Copy)]
 pub struct MetricValues([f64; GOALS.len()]);
 
@@ -65,7 +65,11 @@ impl MetricValues {
             mean(slowdowns).unwrap_or(1.0),
             soft(mean(important())),
             soft(percentile(&mut all, 99)),
-            soft(all.iter().copied().reduce(f64::max)),
+            soft(Some(seconds(downtime::longest_delay(
+                workload,
+                schedule,
+                delays(),
+            )))),
             soft(Some(
                 totals.important_held * 60.0 / important().count().max(1) as f64,
             )),

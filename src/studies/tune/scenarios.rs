@@ -44,7 +44,7 @@ struct Scenario<'t> {
 pub struct Scenarios<'t> {
     scenarios: Vec<(Scenario<'t>, MetricValues)>,
     rules: Rules,
-    /// The baseline's longest delay at the recorded load.
+    /// The baseline's longest delay at the recorded load, excluding downtime.
     pub longest_delay: Millis,
     /// Whether the window was short enough to be replayed in one part.
     pub is_whole: bool,

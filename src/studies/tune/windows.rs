@@ -3,7 +3,7 @@
 
 use serde::Serialize;
 
-use crate::core::replay::Schedule;
+use crate::core::replay::{Schedule, downtime};
 use crate::core::stats::{mean, ratio};
 use crate::core::workload::Workload;
 use crate::core::workload::time::minutes;
@@ -22,6 +22,8 @@ pub struct JudgedWindow {
     pub is_unseen: bool,
     pub mean_delay_min: [f64; 2],
     pub max_delay_min: [f64; 2],
+    #[serde(skip)]
+    longest_excluding_downtime_min: [f64; 2],
 }
 
 #[derive(Debug, Clone, Default, Serialize)]
@@ -43,31 +45,35 @@ impl Windows {
             .max(1);
         let mut delays = vec![[const { Vec::new() }; 2]; counted.len().div_ceil(size)];
         for (side, schedule) in schedules.into_iter().enumerate() {
-            schedule.delays(workload).for_each(|(job, delay)| {
-                delays[(job - counted.start) / size][side].push(minutes(delay))
-            });
+            for (job, delay) in schedule.delays(workload) {
+                delays[(job - counted.start) / size][side].push((job, delay));
+            }
         }
         for sides in delays.iter().filter(|sides| !sides[0].is_empty()) {
+            let in_minutes = |side: usize| sides[side].iter().map(|&(_, delay)| minutes(delay));
             self.0.push(JudgedWindow {
                 jobs: sides[0].len(),
                 is_unseen,
-                mean_delay_min: sides
-                    .each_ref()
-                    .map(|delays| mean(delays.iter().copied()).unwrap_or(0.0)),
-                max_delay_min: sides
-                    .each_ref()
-                    .map(|delays| delays.iter().copied().fold(0.0, f64::max)),
+                mean_delay_min: [0, 1].map(|side| mean(in_minutes(side)).unwrap_or(0.0)),
+                max_delay_min: [0, 1].map(|side| in_minutes(side).fold(0.0, f64::max)),
+                longest_excluding_downtime_min: [0, 1].map(|side| {
+                    let delays = sides[side].iter().copied();
+                    minutes(downtime::longest_delay(workload, schedules[side], delays))
+                }),
             });
         }
     }
 
-    /// The highest ratio, in any window, of the candidate's longest delay to the baseline's.
+    /// The highest ratio, in any window, of the candidate's longest delay to the baseline's. Both
+    /// exclude downtime.
     pub fn worst_longest_ratio(&self) -> Option<f64> {
-        let baseline_longest = self.0.iter().map(|window| window.max_delay_min[0]);
-        let floor = QUIET_FLOOR * baseline_longest.fold(0.0, f64::max);
-        let ratios = self.0.iter().filter_map(|window| {
-            ratio(window.max_delay_min[1], window.max_delay_min[0].max(floor))
-        });
+        let longest = || {
+            self.0
+                .iter()
+                .map(|window| window.longest_excluding_downtime_min)
+        };
+        let floor = QUIET_FLOOR * longest().map(|[before, _]| before).fold(0.0, f64::max);
+        let ratios = longest().filter_map(|[before, after]| ratio(after, before.max(floor)));
         ratios.reduce(f64::max)
     }
 }
@@ -83,6 +89,7 @@ mod tests {
             is_unseen: false,
             mean_delay_min,
             max_delay_min,
+            longest_excluding_downtime_min: max_delay_min,
         };
         let (busy, quiet) = (
             window([100.0, 50.0], [1000.0, 950.0]),

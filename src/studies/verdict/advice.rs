@@ -4,12 +4,12 @@
 use serde::{Deserialize, Serialize};
 
 use super::change::matters;
-use super::metrics::{LONGEST_DELAY, MEAN_DELAY, METRICS, Sample};
+use super::metrics::{LONGEST_DELAY, LONGEST_EXCLUDING_DOWNTIME, MEAN_DELAY, METRICS, Sample};
 use super::{Judgement, LARGE_RISE, LEAST_SHARE, Verdict};
 use crate::core::model::SiteMap;
 use crate::core::policy::{OrderKind, Policy};
 use crate::core::replay::Replay;
-use crate::core::workload::time::spoken_minutes;
+use crate::core::workload::time::{MINUTE, fitting_unit, minutes, round_millis};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -103,15 +103,22 @@ impl Objection {
             let is_loss = after > before * (1.0 + allowed)
                 && matters((before, after), baseline.noticeable[metric]);
             let name = METRICS[metric].name;
-            let [before, after] = [before, after].map(spoken_minutes);
-            is_loss.then(|| format!("{name} rises from {before} to {after}"))
+            let (unit, unit_name, decimals) = fitting_unit(round_millis(after * MINUTE as f64));
+            let [before, after] = [before, after].map(|time| time / minutes(unit));
+            is_loss.then(|| {
+                format!("{name} rises from {before:.decimals$} to {after:.decimals$} {unit_name}")
+            })
         };
         let loss = if policy.rejected > baseline.rejected {
             "the number of jobs that never start rises".into()
         } else {
-            [(MEAN_DELAY, LEAST_SHARE), (LONGEST_DELAY, LARGE_RISE)]
-                .into_iter()
-                .find_map(rise)?
+            [
+                (MEAN_DELAY, LEAST_SHARE),
+                (LONGEST_DELAY, LARGE_RISE),
+                (LONGEST_EXCLUDING_DOWNTIME, LARGE_RISE),
+            ]
+            .into_iter()
+            .find_map(rise)?
         };
         Some(Self::new(
             format!("the policy also affects the jobs that are filtered out, and for them {loss}"),

@@ -88,9 +88,10 @@ pub const MEAN_DELAY: usize = 0;
 pub const LONGEST_DELAY: usize = 1;
 pub const IDLE_WHILE_QUEUED: usize = 5;
 pub const SLOWDOWN: usize = 10;
+pub const LONGEST_EXCLUDING_DOWNTIME: usize = 12;
 
-/// All the metrics, with the most important first. A sweep stores values in this order.
-pub const METRICS: [Metric; 17] = {
+/// All the metrics, with the most important first.
+pub const METRICS: [Metric; 18] = {
     use Pooling::{Indivisible, Longest, Mean, Percentile, Sum};
     use Role::{Scorecard, Shown, Watched};
     use Unit::{JobMinutes, Minutes, Ratio, Share, TokenMinutes};
@@ -194,6 +195,14 @@ pub const METRICS: [Metric; 17] = {
             Ratio,
             Sum,
             |metrics| metrics.preempted.map(|jobs| jobs as f64),
+        ),
+        metric(
+            "longest_delay_excluding_downtime",
+            "the longest delay excluding downtime",
+            Watched,
+            Minutes,
+            Longest,
+            |metrics| metrics.longest_delay_excluding_downtime_min,
         ),
         metric(
             "other_delay",

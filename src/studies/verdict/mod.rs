@@ -30,7 +30,8 @@ pub use self::groups::Affected;
 use self::groups::most_affected;
 pub use self::metrics::Sample;
 use self::metrics::{
-    IDLE_WHILE_QUEUED, LONGEST_DELAY, MEAN_DELAY, METRICS, Role, lower_and_higher, pairs,
+    IDLE_WHILE_QUEUED, LONGEST_DELAY, LONGEST_EXCLUDING_DOWNTIME, MEAN_DELAY, METRICS, Role,
+    lower_and_higher, pairs,
 };
 pub use self::repeats::Repeats;
 pub use self::windows::Estimate;
@@ -214,6 +215,16 @@ fn gain_holds(baseline: &Evidence, policy: &Evidence, metric: usize) -> bool {
         .is_none_or(|(before, after)| after < before && change::matters((before, after), 0.0))
 }
 
+/// Whether downtime makes the baseline's longest delay so long that it could hide a rise. If it does
+/// not, the longest delay excluding downtime would only repeat what the longest delay says.
+fn has_inflated_longest_delay(baseline: &Evidence) -> bool {
+    baseline.samples.iter().any(|sample| {
+        let values = [LONGEST_DELAY, LONGEST_EXCLUDING_DOWNTIME].map(|at| sample.value(at));
+        let pair = values[0].zip(values[1]);
+        pair.is_some_and(|pair| change::matters(pair, 0.0))
+    })
+}
+
 /// Counts the jobs that never start. Sampled windows are summed, and repeats are ignored.
 fn rejected(evidence: &Evidence) -> usize {
     let replays = if evidence.method == Method::Windows {
@@ -257,6 +268,9 @@ impl Judgement {
             who_pays: most_affected(baseline, policy, Direction::Worse),
             who_gains: most_affected(baseline, policy, Direction::Better),
         };
+        if !has_inflated_longest_delay(baseline) {
+            judgement.changes[LONGEST_EXCLUDING_DOWNTIME] = None;
+        }
         // More hardware is expected to leave more capacity idle, and less hardware earns no credit
         // for leaving less.
         if let Some(idle) = judgement.changes[IDLE_WHILE_QUEUED]
@@ -278,7 +292,7 @@ impl Judgement {
         }
 
         let gains = judgement.main_changes(Direction::Better).next().is_some();
-        for metric in [MEAN_DELAY, LONGEST_DELAY] {
+        for metric in [MEAN_DELAY, LONGEST_DELAY, LONGEST_EXCLUDING_DOWNTIME] {
             if let Some(change) = &mut judgement.changes[metric]
                 && gains
                 && change.is_large_rise()

@@ -8,7 +8,9 @@ use crate::core::replay::linked::Pipelines;
 use crate::core::workload::time::{HOUR, MINUTE, Span, round_from, round_millis};
 use crate::fronts::report::numbers::{count, counted, enumerated, percent, whole_percent};
 use crate::studies::replay::{Run, Vocabulary};
-use crate::studies::verdict::metrics::{LONGEST_DELAY, MEAN_DELAY, METRICS, Role, Unit};
+use crate::studies::verdict::metrics::{
+    LONGEST_DELAY, LONGEST_EXCLUDING_DOWNTIME, MEAN_DELAY, METRICS, Role, Unit,
+};
 use crate::studies::verdict::{
     Advice, Affected, Basis, Change, Direction, FEWEST_PAIRS, Judgement, LARGE_RISE, Objection,
     Verdict,
@@ -408,7 +410,7 @@ pub fn next_step(runs: &[Run]) -> Option<String> {
     };
     let is_tail_worse = judgement
         .main_changes(Direction::Worse)
-        .any(|(metric, _)| metric == LONGEST_DELAY);
+        .any(|(metric, _)| [LONGEST_DELAY, LONGEST_EXCLUDING_DOWNTIME].contains(&metric));
     let mean_gains = judgement
         .main_changes(Direction::Better)
         .any(|(metric, _)| metric == MEAN_DELAY);
@@ -423,7 +425,9 @@ pub fn next_step(runs: &[Run]) -> Option<String> {
         }
         Verdict::Inconclusive => "leave out --repeats to get a verdict.".into(),
         _ if is_tail_worse && mean_gains && !run.has_guard => {
-            let half = round_millis(first.metrics.delay_min?.max * MINUTE as f64 / 2.0);
+            let longest = first.metrics.longest_delay_excluding_downtime_min;
+            let longest = longest.unwrap_or(first.metrics.delay_min?.max);
+            let half = round_millis(longest * MINUTE as f64 / 2.0);
             let guard = Span(round_from(
                 half.max(1),
                 0,

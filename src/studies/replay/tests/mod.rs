@@ -1,7 +1,8 @@
-//! Tests the engine and the policies through whole replays. `cases` and the `site_` modules with
-//! small sites check known schedules, while `properties`, `site_properties`, `pools` and `scoring`
-//! use random workloads. `sites` builds the test sites.
+//! Tests the engine and the policies through whole replays. `cases`, `downtime` and the `site_`
+//! modules with small sites check known schedules, while `properties`, `site_properties`, `pools`
+//! and `scoring` use random workloads. `sites` builds the test sites.
 mod cases;
+mod downtime;
 mod pools;
 pub mod properties;
 mod scoring;

@@ -1,0 +1,83 @@
+//! Tests that an outage neither hides a loss from the verdict nor misleads a tuning.
+
+use crate::support::{Folder, number};
+
+const HOUR: usize = 3600;
+const DAY: usize = 24 * HOUR;
+
+/// A trace for one token, with a cluster file in which that token is out of service for a day. One
+/// job waits through that outage, which begins at `outage_from`.
+fn with_outage(rows: String, outage_from: usize) -> Folder {
+    let folder = Folder::empty();
+    folder.write(
+        "t.csv",
+        format!("submit_s,runtime_s,tokens,limit_s\n{rows}{outage_from},60,1,120\n"),
+    );
+    let until = outage_from + DAY;
+    folder.write(
+        "c.toml",
+        format!(
+            "[[pools]]\nname = 'a'\nsize = 1\n[[outages]]\nfrom = '{outage_from}s'\nuntil = \
+             '{until}s'"
+        ),
+    );
+    folder
+}
+
+/// Every four hours, a stream of 150 short jobs begins, and one longer job arrives after the first
+/// of them. Shortest-first lowers the mean delay, but makes that job wait for the whole stream.
+fn streams(from: usize, until: usize) -> String {
+    let stream = |at: usize| {
+        let short = (0..150).map(move |job| format!("{},60,1,120\n", at + 20 + 60 * job));
+        format!("{at},60,1,120\n{},300,1,600\n", at + 10) + &String::from_iter(short)
+    };
+    (from..until).step_by(4 * HOUR).map(stream).collect()
+}
+
+const TUNING: &str = "tune t.csv --cluster c.toml --for onnx --evaluations 14 -o m.ares";
+
+#[test]
+fn an_outage_does_not_hide_that_a_policy_starves_jobs() {
+    let folder = with_outage(streams(2 * DAY, 5 * DAY), 0);
+    let line = "replay t.csv --cluster c.toml -p fcfs -p sjf";
+    let run = &folder.json(line)["runs"][1];
+    let change = |metric: &str| {
+        ["baseline", "value"].map(|side| number(run, &format!("/changes/{metric}/{side}")).round())
+    };
+    assert_eq!(change("longest_delay"), [1440.0, 1440.0]);
+    assert_eq!(change("longest_delay_excluding_downtime"), [6.0, 151.0]);
+    assert_eq!([&run["verdict"], &run["advice"]], ["mixed", "keep"]);
+    let summary = folder.run(line);
+    assert!(
+        summary.contains("\n Longest delay excluding downtime") && summary.contains("guard=3m"),
+        "{summary}"
+    );
+}
+
+#[test]
+fn an_outage_that_causes_no_long_delay_adds_nothing_to_the_verdict() {
+    let folder = with_outage(streams(2 * DAY, 5 * DAY), 0);
+    let run = &folder.json("replay t.csv --cluster c.toml --from 2d -p fcfs -p sjf")["runs"][1];
+    assert_eq!(run["changes"]["longest_delay"]["direction"], "worse");
+    assert!(run["changes"]["longest_delay_excluding_downtime"].is_null());
+}
+
+#[test]
+fn an_outage_among_the_training_jobs_does_not_loosen_the_guard() {
+    let folder = with_outage(streams(2 * DAY, 5 * DAY), 0);
+    let tuned = folder.json(TUNING);
+    let longest = |run: usize| number(&tuned, &format!("/unseen/runs/{run}/delay_min/max"));
+    assert!(longest(1) < 2.0 * longest(0), "{}", longest(1));
+}
+
+#[test]
+fn an_outage_is_not_the_congestion_that_held_back_jobs_need() {
+    let lone_jobs = (0..400).map(|job| format!("{},60,1,120\n", 2 * DAY + job * 600));
+    let rows = streams(0, 8 * HOUR) + &String::from_iter(lone_jobs);
+    let folder = with_outage(format!("{rows}{},60,1,120\n", 7 * DAY), 5 * DAY);
+    let reason = &folder.json(TUNING)["reason"];
+    assert!(
+        reason.as_str().unwrap().contains("hardly queued"),
+        "{reason}"
+    );
+}
