@@ -152,7 +152,8 @@ fn a_remedy_for_the_selected_jobs_says_at_once_that_the_other_jobs_pay() {
         .run("whatif site --where user=ann")
         .replace('\n', " ");
     assert!(
-        summary.contains("but at a cost to the jobs that are filtered out"),
+        summary.contains("but at a cost to the jobs that are filtered out")
+            && summary.contains("better, but other jobs pay"),
         "{summary}"
     );
 }

@@ -8,8 +8,8 @@ use crate::fronts::report::chart::{Axis, BLUE, Chart};
 use crate::fronts::report::numbers::count;
 use crate::fronts::report::{Cell, Document, Table};
 use crate::studies::replay::Run;
-use crate::studies::verdict::Change;
 use crate::studies::verdict::metrics::{LONGEST_DELAY, MEAN_DELAY, METRICS, Unit};
+use crate::studies::verdict::{Change, Verdict};
 use crate::studies::whatif::{Answer, Judged};
 
 const AS_IT_IS: &str = "as it is";
@@ -41,6 +41,8 @@ pub fn changed(change: Option<Change>, unit: Unit, words: Words) -> Cell {
 fn verdict_word(trial: &Judged) -> &'static str {
     if trial.is_only_screened() {
         "replayed once"
+    } else if trial.judgement.verdict == Verdict::Better && trial.judgement.harms_filtered_out {
+        "better, but other jobs pay"
     } else {
         trial.judgement.verdict.word()
     }
