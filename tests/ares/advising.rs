@@ -4,7 +4,7 @@ use std::process::Output;
 
 use serde_json::Value;
 
-use crate::support::{Folder, failed, succeeded};
+use crate::support::{Folder, SiteJob, failed, succeeded};
 
 /// A script that stands in for all of Slurm's commands. Each line of the file `queue` holds a job's
 /// id, wait in seconds, CPUs, GPUs, time limit in minutes and base priority. The file `factor-ID`
@@ -72,7 +72,7 @@ fn factors<const N: usize>(folder: &Folder, ids: [u32; N]) -> [u32; N] {
 fn tune(folder: &Folder, options: &str) {
     let row = |job: u32| {
         format!(
-            "{},{},{},{},6000\n",
+            "{},{},{},{},6000,p\n",
             100 * job,
             300 + job * 37 % 900,
             32 - job % 8,
@@ -81,7 +81,7 @@ fn tune(folder: &Folder, options: &str) {
     };
     folder.write(
         "trace.csv",
-        "submit_s,runtime_s,cpus,gpus,limit_s\n".to_owned()
+        "submit_s,runtime_s,cpus,gpus,limit_s,partition\n".to_owned()
             + &(0..300).map(row).collect::<String>(),
     );
     folder.run(&format!(
@@ -201,6 +201,81 @@ fn a_model_is_applied_to_the_jobs_on_which_it_was_judged() {
     assert!(refusal("").contains("select the same jobs with --where"));
     assert!(!refusal("--where partition=p").contains("--where"));
     assert!(folder.run("inspect tuned.ares").contains("--where"));
+
+    tune(
+        &folder,
+        "--for slurm --estimates declared --where partition=p,Q --where cpus=30,31,32",
+    );
+    for other in [
+        "",
+        "--where partition=p",
+        "--where partition=p,q --where qos=normal",
+    ] {
+        assert!(
+            refusal(other).contains("the jobs with partition=p,q;"),
+            "{other}"
+        );
+    }
+    assert!(!refusal("--where Partition=q --where partition=P").contains("--where"));
+    let stored = &folder.json("inspect tuned.ares")["rule"]["site"]["filter"];
+    assert_eq!(*stored, serde_json::json!(["partition=p,q"]));
+}
+
+#[test]
+fn a_model_for_one_pool_keeps_the_size_of_that_pool() {
+    // The guard's wait falls with a job's share of the capacity, and the live cluster has 8 GPUs.
+    let waits = Vec::from_iter((1..=40).map(|id| format!("{id} {} 1 8 6000 100", 50 * id * id)));
+    let folder = cluster(&waits.join("; "));
+    tune(
+        &folder,
+        "--for slurm --estimates declared --where partition=p",
+    );
+    let jobs = |options: &str| {
+        let line = format!("tuned.ares --where partition=p --max-wait 9d {options}");
+        let advice = advice(&folder, &line);
+        let jobs = advice["jobs"].as_array().unwrap().iter();
+        Vec::from_iter(jobs.map(|job| job["is_overdue"] == true))
+    };
+    assert_eq!(jobs(""), jobs("--capacity 32"));
+    assert_ne!(jobs(""), jobs("--capacity 8"));
+}
+
+#[test]
+fn a_model_is_not_applied_to_a_cluster_of_a_very_different_size() {
+    let ids = Vec::from_iter((1..=60).map(|id| id.to_string()));
+    let jobs = ids.iter().zip(0..).map(|(id, at)| -> SiteJob {
+        (
+            id,
+            "ann",
+            "p",
+            "cpu=20",
+            60 * at,
+            Some(120 * at),
+            Some(2),
+            5,
+        )
+    });
+    let site = Folder::site(
+        "NodeName=n1 CPUs=20\nPartitionName=p Nodes=n1",
+        &Vec::from_iter(jobs),
+    );
+    site.run("tune site --estimates declared --evaluations 1 --repeats 0 -o m.ares");
+    let folder = cluster(FOUR_JOBS);
+    folder.write("m.ares", site.bytes("m.ares"));
+    // The model is always refused, because it was tuned without repeats.
+    let is_other_size = |cpus: u32, options: &str| {
+        folder.write(
+            "bin/sinfo",
+            SLURM.replace("4/0/0/4", &format!("0/0/0/{cpus}")),
+        );
+        let refusal = failed(1, advise(&folder, &format!("m.ares --apply {options}")));
+        refusal.contains(&format!("a cluster of 20 CPUs, but this one has {cpus}"))
+    };
+    assert_eq!(
+        [16, 18, 22, 24].map(|cpus| is_other_size(cpus, "")),
+        [true, false, false, true]
+    );
+    assert!(!is_other_size(4, "--capacity 20"));
 }
 
 #[test]

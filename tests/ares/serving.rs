@@ -418,3 +418,30 @@ fn a_site_factor_is_served_under_the_rule_of_its_slurm_conf_unless_another_is_na
     assert_eq!(rule("m.ares:depth=9"), "conservative, depth 9");
     assert_eq!(rule("m.ares+easy"), "easy");
 }
+
+#[test]
+fn a_service_warns_of_each_difference_from_what_was_judged() {
+    let (folder, _) = cluster();
+    folder.run("tune trace.csv --capacity 50000 --evaluations 1 --repeats 0 -o m.ares");
+    let warnings = |line: &str| {
+        let output = folder.command(&format!("serve {line}")).output().unwrap();
+        let said = String::from_utf8(output.stderr).unwrap();
+        let conditions = said.split("the model was judged with ").skip(1);
+        Vec::from_iter(conditions.map(|rest| rest.split_once(',').unwrap().0.to_owned()))
+    };
+    assert!(warnings("m.ares --capacity 55000").is_empty());
+    assert_eq!(
+        warnings("m.ares+easy --capacity 60000 --round 1m"),
+        [
+            "--round 6m and --yield-limit 15",
+            "the admission rule `first-fit`",
+            "a capacity of 50000 tokens"
+        ]
+    );
+    let shown = folder.run("inspect m.ares");
+    assert!(
+        shown.contains("50,000 tokens, under the admission rule \"first-fit\""),
+        "{shown}"
+    );
+    assert_eq!(folder.json("inspect m.ares")["advice"], "keep");
+}

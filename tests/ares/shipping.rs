@@ -149,7 +149,7 @@ fn a_tuning_searches_only_what_its_target_can_run() {
         String::from_utf8(command.output().unwrap().stderr).unwrap()
     };
     assert!(served("--round 7m").contains("was judged with --round 6m"));
-    assert!(!served("--round 6m").contains("was judged with"));
+    assert!(!served("--round 6m").contains("was judged with --round"));
     folder.fails(2, &format!("tune {TRACE} --for slurm --fill -o m.ares"));
     folder.fails(
         2,

@@ -66,6 +66,18 @@ pub struct Conditions {
     pub default_admission: String,
 }
 
+impl Conditions {
+    /// The search replays a model at up to about this much more or less load than the recorded one.
+    const TESTED_CHANGE_OF_LOAD: f64 = 0.15;
+
+    /// Whether the same jobs would load a cluster of this capacity much more, or much less, than
+    /// the cluster on which the model was tuned.
+    pub fn is_far_from(&self, capacity: u64) -> bool {
+        let change = capacity as f64 / f64::from(self.load.capacity) - 1.0;
+        change.abs() > Self::TESTED_CHANGE_OF_LOAD
+    }
+}
+
 /// The settings of the order `plan`.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct PlanSettings {
@@ -136,10 +148,13 @@ pub struct SiteMap {
     /// them.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub scheduler: SchedulerSettings,
-    /// Whether a filter removed jobs from the replays. The filter itself is not stored, because it
-    /// could name users.
+    /// Whether a filter removed jobs from the replays.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_filtered: bool,
+    /// That filter's conditions on the partition and the QOS, such as `partition=gpu`. Its other
+    /// conditions are not stored, because they could name users.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub filter: Vec<String>,
     /// How often the factors were written in the replays, if that was not the default.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub refresh: Option<Span>,

@@ -1,12 +1,14 @@
 //! Defines the settings for reading a table, and those that describe the cluster of a trace. The
 //! command line, settings files, the Rust API and Python all fill these types.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use super::Field;
 use super::cell::date::DateOrder;
 use super::cell::number::Decimal;
 use crate::core::error::quoted;
@@ -50,6 +52,24 @@ impl TableSettings {
             is_companion: true,
             ..Self::default()
         }
+    }
+
+    /// The filters on the partition and the QOS. They are spelled in one standard way, so that
+    /// filters which keep the same jobs are equal.
+    pub fn partition_and_qos_filters(&self) -> Vec<String> {
+        let on_field = |field: Field| {
+            let is_on_field = |filter: &&Pair| filter.name.parse().ok() == Some(field);
+            let filters = self.filters.iter().filter(is_on_field);
+            let values = filters.flat_map(|filter| filter.value.split(','));
+            let values = BTreeSet::from_iter(values.map(|value| value.trim().to_lowercase()));
+            let values = Vec::from_iter(values);
+            (!values.is_empty()).then(|| format!("{}={}", field.name(), values.join(",")))
+        };
+        Vec::from_iter(
+            [Field::Partition, Field::Qos]
+                .into_iter()
+                .filter_map(on_field),
+        )
     }
 
     /// Chooses the advice for an error message: `option` if options apply to this file, and

@@ -61,8 +61,9 @@ pub struct AdviseSettings {
 }
 
 impl AdviseSettings {
-    /// Fills in the token kind, the importance map and the longest wait from the model, where they
-    /// were not given. A token kind that differs from the model's is refused.
+    /// Fills in the token kind, the importance map, the longest wait and the size of a filtered pool
+    /// from the model, where they were not given. A token kind that differs from the model's is
+    /// refused.
     pub fn for_model(mut self, model: &Model) -> Result<Self> {
         if let Some((given, learned)) = self.cluster.tokens.zip(model.steering.tokens)
             && given != learned
@@ -79,6 +80,14 @@ impl AdviseSettings {
             self.cluster
                 .importance
                 .clone_from(&model.steering.importance);
+        }
+        // The size of the whole cluster would make the guard act as if the pool were nearly idle.
+        if let (Some(site), Some(conditions)) = (&model.steering.site, &model.steering.conditions)
+            && site.is_filtered
+            && self.cluster.quotas.is_none()
+        {
+            let judged = conditions.load.capacity.into();
+            self.cluster.capacity.get_or_insert(judged);
         }
         let promised = model
             .promise()
@@ -102,6 +111,14 @@ impl AdviseSettings {
         }
         live::read_tiers(&mut jobs)?;
         Ok((jobs, conf))
+    }
+
+    /// The number of tokens that the scored jobs share. It is `None` if the quota tree gives it.
+    fn capacity(&self) -> Result<Option<u64>> {
+        match (self.cluster.capacity, &self.cluster.quotas) {
+            (None, None) => live::capacity(self.cluster.tokens).map(Some),
+            (given, _) => Ok(given),
+        }
     }
 
     fn journal_path(&self, conf: &SlurmConf) -> Result<PathBuf> {
@@ -216,7 +233,8 @@ impl Adviser {
         self.refused.retain(|job| by_id.contains_key(job.as_str()));
         drop(by_id);
 
-        let mut warnings = objections::all(model, &conf, settings);
+        let capacity = settings.capacity()?;
+        let mut warnings = objections::all(model, &conf, capacity, settings);
         if settings.apply && !settings.force && !warnings.is_empty() {
             let ending = Message::new(". Pass %s to apply all the same", &["force"]);
             return Err(Error::unsuitable(Message::joined(
@@ -229,7 +247,13 @@ impl Adviser {
         term.range = settings.range.unwrap_or(term.range);
         term.most_updates = settings.max_updates.unwrap_or(term.most_updates);
 
-        let (mut past, read) = past::read(settings, model, &mut self.last_history, &mut warnings)?;
+        let (mut past, read) = past::read(
+            settings,
+            capacity,
+            model,
+            &mut self.last_history,
+            &mut warnings,
+        )?;
         let time = live::now();
         let (jobs, extras) = columns::select(
             &all_jobs,

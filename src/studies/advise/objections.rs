@@ -6,6 +6,7 @@ use crate::core::error::printable;
 use crate::core::features::{Input, Schema};
 use crate::core::message::Message;
 use crate::core::model::{Model, SiteMap};
+use crate::core::policy::Admission;
 use crate::core::workload::DEFAULT_SEED;
 use crate::edges::records::ImportanceMap;
 use crate::edges::slurm::conf::SlurmConf;
@@ -13,10 +14,17 @@ use crate::edges::slurm::live::journal::Lever;
 use crate::studies::labels::audit::schema_of;
 use crate::studies::labels::effects::{Curve, grid, probes, responses};
 
-pub fn all(model: &Model, conf: &SlurmConf, settings: &AdviseSettings) -> Vec<Message> {
+/// `capacity` is the number of tokens that the live cluster has, if that is known.
+pub fn all(
+    model: &Model,
+    conf: &SlurmConf,
+    capacity: Option<u64>,
+    settings: &AdviseSettings,
+) -> Vec<Message> {
     let mut found = Vec::from_iter(to_model(model));
     if let Some(map) = &model.steering.site {
         found.extend(to_other_cluster(map, conf));
+        found.extend(capacity.and_then(|capacity| to_other_size(model, capacity)));
         found.extend(to_other_options(map, &model.steering.importance, settings));
     }
     if settings.lever == Lever::SiteFactor {
@@ -71,6 +79,21 @@ fn to_other_cluster(map: &SiteMap, conf: &SlurmConf) -> Option<Message> {
              newly collected site, or with the cluster's current %s"
         );
         Message::after_input(text, &["slurm-conf"])
+    })
+}
+
+/// Returns an objection if the model was judged on a site of a very different size. The capacity of
+/// any other simulated cluster may only be the peak use in a log, so it is not compared.
+fn to_other_size(model: &Model, capacity: u64) -> Option<Message> {
+    let conditions = model.steering.conditions.as_ref()?;
+    let is_site = Admission::of_text(&conditions.default_admission) == Some(Admission::Slurm);
+    (is_site && conditions.is_far_from(capacity)).then(|| {
+        let text = format!(
+            "the model was judged on a cluster of {} CPUs, but this one has {capacity}; tune it \
+             again on a newly collected site, or give %s if `sinfo` does not show all the nodes",
+            conditions.load.capacity
+        );
+        Message::new(text, &["capacity"])
     })
 }
 
@@ -130,7 +153,15 @@ fn to_other_options(
             &["where"],
         ),
         (
-            !has_filter && map.is_filtered,
+            !map.filter.is_empty() && map.filter != settings.table.partition_and_qos_filters(),
+            format!(
+                "the model was judged only on the jobs with {}; select the same jobs with %s",
+                printable(&map.filter.join(" and "))
+            ),
+            &["where"],
+        ),
+        (
+            !has_filter && map.is_filtered && map.filter.is_empty(),
             "the model was judged only on the jobs that a filter selected; select the same jobs \
              with %s"
                 .into(),

@@ -21,14 +21,15 @@ use crate::studies::replay::load_trace;
 /// `last_history` keeps the database's latest readable answer from one cycle to the next.
 pub fn read(
     settings: &AdviseSettings,
+    capacity: Option<u64>,
     model: &Model,
     last_history: &mut Option<Source>,
     warnings: &mut Vec<Message>,
 ) -> Result<(Trace, Option<ReadSummary>)> {
-    let mut cluster = settings.cluster.clone();
-    if cluster.capacity.is_none() && cluster.quotas.is_none() {
-        cluster.capacity = Some(live::capacity(cluster.tokens)?);
-    }
+    let cluster = ClusterSettings {
+        capacity,
+        ..settings.cluster.clone()
+    };
     // The user cannot fix a row in Slurm's database, so a bad row is counted and skipped.
     let table = TableSettings {
         skip_bad_rows: true,

@@ -168,16 +168,8 @@ impl ServeSettings {
         let judged = policy
             .source_model()
             .and_then(|model| model.steering.conditions.as_ref());
-        if let Some(Conditions {
-            round, yield_limit, ..
-        }) = judged
-            && (round.0, *yield_limit) != (rules.round, rules.yield_limit)
-        {
-            let text = format!(
-                "the model was judged with %s {round} and %s {yield_limit}, and its gain may not \
-                 hold with other values"
-            );
-            warnings.push(Message::new(text, &["round", "yield-limit"]));
+        if let Some(judged) = judged {
+            warnings.extend(differences(judged, &policy, rules, capacity));
         }
         let objection = policy.source_model().and_then(|model| model.objection());
         warnings.extend(objection.map(Message::from));
@@ -232,4 +224,39 @@ impl ServeSettings {
         ]);
         hash(inputs.to_string().as_bytes())
     }
+}
+
+/// Warns about each way in which the service departs from the conditions that a model was judged
+/// under. A `capacity` of 0 is not known yet.
+fn differences(judged: &Conditions, policy: &Policy, rules: Rules, capacity: u64) -> Vec<Message> {
+    let Conditions {
+        round,
+        yield_limit,
+        admission,
+        load,
+        ..
+    } = judged;
+    let checks: [(bool, String, &'static [&'static str]); 3] = [
+        (
+            (round.0, *yield_limit) != (rules.round, rules.yield_limit),
+            format!("%s {round} and %s {yield_limit}"),
+            &["round", "yield-limit"],
+        ),
+        (
+            Admission::of_text(admission).is_some_and(|rule| rule != rules.admission_of(policy)),
+            format!("the admission rule {}", quoted(admission)),
+            &[],
+        ),
+        (
+            capacity > 0 && judged.is_far_from(capacity),
+            format!("a capacity of {} tokens", load.capacity),
+            &[],
+        ),
+    ];
+    let warning = |(differs, condition, options): (bool, String, _)| {
+        let text =
+            format!("the model was judged with {condition}, and its gain may not hold otherwise");
+        differs.then(|| Message::new(text, options))
+    };
+    checks.into_iter().filter_map(warning).collect()
 }

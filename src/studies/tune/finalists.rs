@@ -301,6 +301,7 @@ mod tests {
                     tuned_for: SlurmWeights::UNSET,
                     scheduler: Default::default(),
                     is_filtered: false,
+                    filter: Vec::new(),
                 }),
                 ..Steering::default()
             };

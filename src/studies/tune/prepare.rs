@@ -125,7 +125,8 @@ impl Tuner {
             target,
             has_conf,
             scheduler: reader.side.reads.scheduler_settings.clone(),
-            is_filtered: !replay.table.filters.is_empty() && reader.side.plan.is_none(),
+            filter: (!replay.table.filters.is_empty() && reader.side.plan.is_none())
+                .then(|| replay.table.partition_and_qos_filters()),
             site_refresh,
             site_updates,
             is_for_forest: search.learner == Some(Form::Forest),

@@ -51,9 +51,9 @@ pub struct Fixed {
     pub has_conf: bool,
     /// The other settings of that `slurm.conf`.
     pub scheduler: SchedulerSettings,
-    /// Whether a filter removes jobs from the replays. On a site it never does, because all jobs
-    /// run there.
-    pub is_filtered: bool,
+    /// If a filter removes jobs from the replays, the part of it that a model may store. On a site
+    /// it never does, because all jobs run there.
+    pub filter: Option<Vec<String>>,
     /// How often the site factor is written, if not at the default interval.
     pub site_refresh: Option<Span>,
     /// The most jobs whose site factors are written at a time, if not the default number.
@@ -206,7 +206,8 @@ impl Space {
             scores,
             tuned_for: site.weights.clone(),
             scheduler: self.fixed.scheduler.clone(),
-            is_filtered: self.fixed.is_filtered,
+            is_filtered: self.fixed.filter.is_some(),
+            filter: self.fixed.filter.clone().unwrap_or_default(),
             refresh: self.fixed.site_refresh,
             most_updates: self.fixed.site_updates,
         })

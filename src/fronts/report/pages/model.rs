@@ -8,6 +8,7 @@ use crate::core::keyword::Keyword;
 use crate::core::model::{Fingerprint, Model, Scorer, Steering};
 use crate::fronts::report::numbers::count;
 use crate::fronts::report::{Document, Table};
+use crate::studies::verdict::Advice;
 use serde_json::{Value, json};
 
 pub(super) fn features_table(schema: &Schema) -> Table {
@@ -25,6 +26,32 @@ pub(super) fn features_table(schema: &Schema) -> Table {
             range.map_or_else(String::new, |range| format!("from {range}")),
         ]
     }))
+}
+
+/// Adds the cluster on which `tune` judged the model, and the advice that it gave.
+fn add_judgement(facts: &mut Facts, model: &Model) {
+    if let Some(conditions) = &model.steering.conditions {
+        let rounds = match conditions.round.0 {
+            0 => String::new(),
+            _ => format!(", with a round every {}", conditions.round),
+        };
+        let text = format!(
+            "{} tokens, under the admission rule {}{rounds}",
+            count(conditions.load.capacity as usize),
+            words::named(&conditions.admission)
+        );
+        facts.list.fact("Judged on", text);
+    }
+    if let Some(promise) = model.promise() {
+        let (advice, text) = match &promise.shortfalls[..] {
+            [] => (Advice::Adopt, "adopt this model".into()),
+            reasons => (
+                Advice::Keep,
+                format!("keep the baseline, since {}", reasons.join(", and ")),
+            ),
+        };
+        facts.add("advice", advice, "Advice of tune", text);
+    }
 }
 
 pub fn document(
@@ -132,6 +159,7 @@ pub fn document(
             )
         });
     }
+    add_judgement(&mut facts, model);
     let mut document = Document::default();
     [facts.list]
         .into_iter()

@@ -2,6 +2,7 @@
 //! `ares inspect`.
 
 use super::words::capitalised;
+use crate::core::error::printable;
 use crate::core::model::{
     Guard, LinearScore, Model, PlanSettings, Reserve, Rule, Scorer, SiteMap, Term,
 };
@@ -257,13 +258,24 @@ pub fn add_formula(document: &mut Document, model: &Model) {
             )
         }),
         steering.site.as_ref().and_then(scheduler_note),
-        steering.site.as_ref().filter(|site| site.is_filtered).map(|_| {
-            "The model was tuned only on the jobs that a filter selected, so give the same --where \
-             to `ares advise`. The model does not store the filter."
-                .into()
-        }),
+        steering
+            .site
+            .as_ref()
+            .filter(|site| site.is_filtered)
+            .map(filter_note),
     ];
     document.list(notes.into_iter().flatten());
+}
+
+fn filter_note(site: &SiteMap) -> String {
+    let stored = match &site.filter[..] {
+        [] => "The model does not store the filter.".into(),
+        filter => format!("The filter included {}.", printable(&filter.join(" and "))),
+    };
+    format!(
+        "The model was tuned only on the jobs that a filter selected, so give the same --where to \
+         `ares advise`. {stored}"
+    )
 }
 
 /// Lists the settings that `advise` compares with those of the live cluster.
