@@ -46,18 +46,16 @@ impl Pass<'_, '_> {
         }
     }
 
-    /// Whether this job holds back later jobs if it cannot start. Even under `first-fit`, an overdue
-    /// job does so, because ranking it first would not free any nodes for it.
-    fn may_block(&self, entry: &Entry) -> bool {
-        self.core.passes.blocks || self.is_overdue(entry)
-    }
-
     /// Blocks later jobs on behalf of a job that cannot start. A job in a reservation blocks only
     /// that reservation. Any other job blocks its partition, whose nodes become unavailable to
     /// every other partition too.
-    fn block(&self, entry: &Entry, blocks: &mut Blocks) {
+    fn block(&mut self, entry: &Entry, blocks: &mut Blocks) {
+        // Even under `first-fit`, the cluster must drain for an overdue job, provided that this
+        // would let the job start.
+        let may_block =
+            self.core.passes.blocks || (self.is_overdue(entry) && !self.is_shut_out(entry, blocks));
         match self.reservation(entry) {
-            _ if !self.may_block(entry) || !self.may_hold_nodes(entry) => {}
+            _ if !may_block || !self.may_hold_nodes(entry) => {}
             Some(reservation) => blocks.reservations.push(reservation),
             None => {
                 for partition in entry
@@ -95,7 +93,7 @@ impl Pass<'_, '_> {
         let limit = match fit {
             Fit::Yes => return Turn::Start,
             Fit::Limited(limit) => limit,
-            Fit::No if self.may_block(entry) && self.is_shut_out(entry, blocks) => {
+            Fit::No if self.core.passes.blocks && self.is_shut_out(entry, blocks) => {
                 return Turn::Skip(Reason::NODES_NOT_AVAILABLE);
             }
             Fit::No => return Turn::Block(Reason::RESOURCES),

@@ -84,8 +84,8 @@ struct Core {
     plan: Plan,
     /// If the site's nodes are pools, one plan for each of them.
     pools: Vec<PoolPlan>,
-    /// The nodes or pools that the current backfill pass has reserved for overdue jobs. Another job
-    /// may only use them if it would be done in time even by its declared estimate.
+    /// The nodes or pools that the current backfill pass has reserved for overdue jobs. Any later
+    /// job that could use them is assumed to run for at least its declared estimate.
     guarded: NodeSet,
     searches: Searches,
     placer: Placer,

@@ -148,13 +148,6 @@ impl<'p, 'j> Pass<'p, 'j> {
     /// The duration that a plan assumes for the job.
     #[inline]
     pub fn length(&self, entry: &Entry) -> Millis {
-        self.length_when(entry, false)
-    }
-
-    /// The duration that a plan assumes for the job. `is_guarding` says that the job could delay an
-    /// overdue job.
-    #[inline]
-    fn length_when(&self, entry: &Entry, is_guarding: bool) -> Millis {
         match self.core.durations.0 {
             // A job that may not reserve is expected to be preempted when its nodes are needed.
             _ if self.site.config.preemption != Preemption::Off
@@ -163,10 +156,12 @@ impl<'p, 'j> Pass<'p, 'j> {
                 MINUTE
             }
             None => entry.length,
-            Some(_) => self
-                .core
-                .durations
-                .waiting(self.ranking_context.state.job(entry.handle), is_guarding),
+            Some(_) => {
+                let mut parts = entry.shape(self.site).parts.iter();
+                let is_guarding = parts.any(|part| !part.eligible.is_disjoint(&self.core.guarded));
+                let job = self.ranking_context.state.job(entry.handle);
+                self.core.durations.waiting(job, is_guarding)
+            }
         }
     }
 
@@ -197,8 +192,6 @@ impl<'p, 'j> Pass<'p, 'j> {
     pub fn fit(&mut self, entry: &Entry, within: &NodeSet) -> Fit {
         let (site, now, length) = (self.site, self.now, self.length(entry));
         let (shape, may_preempt) = (entry.shape(site), self.may_preempt(entry));
-        let is_guarding = self.core.durations.0.is_some() && !self.core.guarded.is_clear();
-        let guarded_length = self.length_when(entry, is_guarding);
         let is_hopeless = self.is_hopeless(entry);
         if is_hopeless && entry.class(site).counters.is_empty() {
             return Fit::No;
@@ -213,31 +206,25 @@ impl<'p, 'j> Pass<'p, 'j> {
                 calendar,
                 plan,
                 pools,
-                guarded,
                 ..
             } = &mut *self.core;
             if !may_preempt {
                 self.nodes.intersect_with(&machines.open);
             }
-            let length_on = |node: usize| match is_guarding && guarded.contains(node) {
-                true => guarded_length,
-                false => length,
-            };
             let may_have = |node: usize| match pools.get(node) {
-                Some(pool) => pool.lets_start(shape.parts[0].cpus, length_on(node)),
+                Some(pool) => pool.lets_start(shape.parts[0].cpus, length),
                 None => {
-                    plan.earliest(node, now, length_on(node)) == now
+                    plan.earliest(node, now, length) == now
                         && calendar.earliest(node, shape.reservation, now, entry.limit) == now
                 }
             };
             let usable = |node| machines.usable(site, node);
             let is_placed = placer.place(site, shape, &self.nodes, usable, may_have);
-            if is_placed || (may_preempt && self.find_victims(entry, guarded_length)) {
+            if is_placed || (may_preempt && self.find_victims(entry, length)) {
                 return Fit::Yes;
             }
             if counter.is_none() && shape.parts.len() == 1 && !self.core.is_plain {
-                self.misfits
-                    .insert(self.kind(entry), (entry.limit, guarded_length));
+                self.misfits.insert(self.kind(entry), (entry.limit, length));
             }
         }
         counter.map_or(Fit::No, |counter| {

@@ -122,3 +122,44 @@ fn a_guard_bounds_the_wait_of_a_wide_job_on_every_kind_of_cluster() {
         }
     }
 }
+
+#[test]
+fn an_overdue_job_holds_back_no_other_job_while_too_few_nodes_are_in_service() {
+    let jobs = "job_id,submit_s,runtime_s,cpus,nodes\n1,0,2000,1,1\n2,1,60,8,2\n3,3600,60,1,1";
+    let cluster = "[[nodes]]\nnames = 'n[1-2]'\ncpus = 4\n[[outages]]\nnodes = 'n1'\nfrom = '30m'\nuntil = '1d'";
+    let replays = replays(
+        jobs,
+        "--cluster cluster",
+        cluster,
+        &["fcfs+first-fit:guard=10m"],
+    );
+    let runs = replays.run().unwrap();
+    let starts = runs[0]
+        .schedule
+        .jobs
+        .iter()
+        .map(|job| job.first_start / 1000);
+    assert_eq!(Vec::from_iter(starts), [0, 86_400, 3600]);
+}
+
+/// Job 3 is overdue. Job 4 is predicted to be short, but may not overtake job 3, because it declares
+/// 20 hours. It must then not hold the free tokens, which job 5 can use.
+#[test]
+fn a_job_that_may_not_overtake_an_overdue_job_is_planned_behind_it() {
+    let jobs = "job_id,user,submit_s,runtime_s,limit_s,cpus\n1,ann,0,60,72000,4\n\
+                2,bob,0,36000,36000,8\n3,bob,100,60,60,12\n4,ann,3600,60,72000,4\n5,cy,3601,60,120,1";
+    for options in ["--capacity 12", "--cluster cluster"] {
+        let policy = "fcfs+conservative:guard=10m,estimates=history";
+        let runs = replays(jobs, options, POOL, &[policy]).run().unwrap();
+        let starts = runs[0]
+            .schedule
+            .jobs
+            .iter()
+            .map(|job| job.first_start / 1000);
+        assert_eq!(
+            Vec::from_iter(starts),
+            [0, 0, 36_000, 36_060, 3601],
+            "{options}"
+        );
+    }
+}
