@@ -68,6 +68,27 @@ fn an_outage_among_the_training_jobs_does_not_loosen_the_guard() {
     let tuned = folder.json(TUNING);
     let longest = |run: usize| number(&tuned, &format!("/unseen/runs/{run}/delay_min/max"));
     assert!(longest(1) < 2.0 * longest(0), "{}", longest(1));
+    let stored = folder.json("inspect m.ares");
+    assert!(number(&stored, "/trained_on/promise/longest_wait_min") < 2.0 * longest(0));
+}
+
+#[test]
+fn a_limit_on_the_longest_delay_does_not_apply_to_downtime() {
+    // Every two hours, ten short jobs arrive just after a long one, which the baseline starts first.
+    let burst = |at: usize| {
+        let short = (20..30).map(move |offset| format!("{},30,1,60\n", at + offset));
+        format!("{at},60,1,120\n{},3000,1,3100\n", at + 10) + &String::from_iter(short)
+    };
+    let times = (0..4 * DAY).chain(6 * DAY..7 * DAY).step_by(2 * HOUR);
+    let folder = with_outage(times.map(burst).collect(), 9 * DAY / 2);
+    folder.write("longest-first.toml", "score = '-limit'");
+    let tuned = |ratio: f64| {
+        folder.json(&format!(
+            "{TUNING} --baseline longest-first.toml --holdback-from 3d --max-delay-ratio {ratio}"
+        ))
+    };
+    assert_eq!(tuned(0.8)["advice"], "adopt");
+    assert_eq!(tuned(0.001)["advice"], "keep");
 }
 
 #[test]

@@ -440,7 +440,7 @@ fn a_service_warns_of_each_difference_from_what_was_judged() {
     );
     let shown = folder.run("inspect m.ares");
     assert!(
-        shown.contains("50,000 tokens, under the admission rule \"first-fit\""),
+        shown.contains("a capacity of 50,000, under the admission rule \"first-fit\""),
         "{shown}"
     );
     assert_eq!(folder.json("inspect m.ares")["advice"], "keep");

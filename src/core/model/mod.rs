@@ -128,7 +128,7 @@ pub struct Provenance {
 /// How a tuned model performed in the simulator.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Promise {
-    /// Both waits cover the training jobs and the held-out jobs.
+    /// Both waits cover the training jobs and the held-out jobs. The longest excludes downtime.
     pub mean_wait_min: f64,
     pub longest_wait_min: f64,
     /// The reasons to keep the baseline. This is empty if the advice was to adopt the model.

@@ -12,7 +12,7 @@ use crate::core::workload::site::{NodeSet, Part, Seat, Site};
 use crate::core::workload::time::Millis;
 use crate::core::workload::{Request, Workload};
 
-/// The nodes and CPUs that a set of nodes offers. The CPUs of a pool are its tokens.
+/// The nodes and CPUs that a set of nodes offers. A pool counts as one node, and its tokens as CPUs.
 #[derive(Clone, Copy, Default)]
 struct Supply {
     nodes: i64,
@@ -25,7 +25,7 @@ impl Supply {
     }
 
     fn add(&mut self, sign: i64, cpus: i64) {
-        self.nodes += sign * i64::from(cpus > 0);
+        self.nodes += sign;
         self.cpus += sign * cpus;
     }
 }
@@ -43,7 +43,7 @@ struct Step {
 #[derive(Clone, Copy, Default)]
 struct Obstacles {
     reservations: i64,
-    missing_cpus: i64,
+    outages: i64,
 }
 
 /// Finds the downtime of the jobs in one replay.
@@ -72,13 +72,18 @@ impl<'w> Downtime<'w> {
         })
     }
 
-    /// The downtime of a job that waits during `wait`. A job in a reservation depends on that
-    /// reservation rather than on the cluster, so all of its wait counts as downtime.
+    /// The downtime of a job that waits during `wait`. For a job in a reservation, this is the time
+    /// in which that reservation is not open.
     pub fn during(&mut self, request: &Request, wait: Range<Millis>) -> Millis {
         let site = self.site;
-        let reservation = site.shape(request).reservation;
-        if wait.is_empty() || site.calendar.binding(reservation, wait.start).is_some() {
-            return wait.end - wait.start;
+        if wait.is_empty() {
+            return 0;
+        }
+        if let Some(name) = site
+            .calendar
+            .binding(site.shape(request).reservation, wait.start)
+        {
+            return site.calendar.time_closed(name, wait.start, wait.end);
         }
         // The time limit only matters ahead of a reservation.
         let limit = match site.calendar.has_reservations() {
@@ -158,17 +163,18 @@ fn of_part(part: &Part, limit: Millis, wait: &Range<Millis>, steps: &[Step]) -> 
 fn steps(site: &Site, nodes: &NodeSet, period: &Range<Millis>) -> Vec<Step> {
     let cpus_of = |node: u32| i64::from(site.config.nodes[node as usize].size.cpus);
     let mut changes = Vec::new();
-    let mut add = |from: Millis, until: Millis, node: u32, reservations: i64, cpus: i64| {
+    let mut add = |from: Millis, until: Millis, node: u32, reservations: i64, outages: i64| {
         if nodes.contains(node as usize) && from < period.end && until > period.start {
             changes.extend([
-                (from, node, reservations, cpus),
-                (until, node, -reservations, -cpus),
+                (from, node, reservations, outages),
+                (until, node, -reservations, -outages),
             ]);
         }
     };
-    for outage in &site.calendar.outages {
-        let missing = outage.tokens.map_or(cpus_of(outage.node), i64::from);
-        add(outage.from, outage.until, outage.node, 0, missing);
+    // A pool that has only lost some of its tokens still runs any job once it is idle.
+    let outages = site.calendar.outages.iter();
+    for outage in outages.filter(|outage| outage.tokens.is_none()) {
+        add(outage.from, outage.until, outage.node, 0, 1);
     }
     for reservation in &site.calendar.reservations {
         for &node in &reservation.nodes {
@@ -184,17 +190,19 @@ fn steps(site: &Site, nodes: &NodeSet, period: &Range<Millis>) -> Vec<Step> {
     let mut usable = unreserved;
     let mut obstacles = FxHashMap::<u32, Obstacles>::default();
     let step = |together: &[(Millis, u32, i64, i64)]| {
-        for &(_, node, reservations, missing_cpus) in together {
+        for &(_, node, reservations, outages) in together {
             let mut count = |sign: i64, found: Obstacles| {
                 if found.reservations == 0 {
                     unreserved.add(sign, cpus_of(node));
-                    usable.add(sign, (cpus_of(node) - found.missing_cpus).max(0));
+                    if found.outages == 0 {
+                        usable.add(sign, cpus_of(node));
+                    }
                 }
             };
             let found = obstacles.entry(node).or_default();
             count(-1, *found);
             found.reservations += reservations;
-            found.missing_cpus += missing_cpus;
+            found.outages += outages;
             count(1, *found);
         }
         Step {

@@ -7,7 +7,7 @@ use crate::core::features::{Input, Schema};
 use crate::core::message::Message;
 use crate::core::model::{Model, SiteMap};
 use crate::core::policy::Admission;
-use crate::core::workload::DEFAULT_SEED;
+use crate::core::workload::{DEFAULT_SEED, TokenKind};
 use crate::edges::records::ImportanceMap;
 use crate::edges::slurm::conf::SlurmConf;
 use crate::edges::slurm::live::journal::Lever;
@@ -82,16 +82,17 @@ fn to_other_cluster(map: &SiteMap, conf: &SlurmConf) -> Option<Message> {
     })
 }
 
-/// Returns an objection if the model was judged on a site of a very different size. The capacity of
-/// any other simulated cluster may only be the peak use in a log, so it is not compared.
+/// Returns an objection if the model was judged on a site of a very different size. Other models are
+/// not checked, because their stored capacity may only be the peak use in a log.
 fn to_other_size(model: &Model, capacity: u64) -> Option<Message> {
     let conditions = model.steering.conditions.as_ref()?;
     let is_site = Admission::of_text(&conditions.default_admission) == Some(Admission::Slurm);
     (is_site && conditions.is_far_from(capacity)).then(|| {
         let text = format!(
-            "the model was judged on a cluster of {} CPUs, but this one has {capacity}; tune it \
+            "the model was judged on a cluster of {} {}, but this one has {capacity}; tune it \
              again on a newly collected site, or give %s if `sinfo` does not show all the nodes",
-            conditions.load.capacity
+            conditions.load.capacity,
+            TokenKind::plural(model.steering.tokens)
         );
         Message::new(text, &["capacity"])
     })

@@ -254,8 +254,9 @@ fn differences(judged: &Conditions, policy: &Policy, rules: Rules, capacity: u64
         ),
     ];
     let warning = |(differs, condition, options): (bool, String, _)| {
-        let text =
-            format!("the model was judged with {condition}, and its gain may not hold otherwise");
+        let text = format!(
+            "the model was judged with {condition}, and its gain may not hold with a different setting"
+        );
         differs.then(|| Message::new(text, options))
     };
     checks.into_iter().filter_map(warning).collect()

@@ -6,7 +6,7 @@ use super::objective::Objective;
 use super::trial::Trial;
 use super::windows::{JudgedWindow, Windows};
 use crate::core::model::Promise;
-use crate::studies::verdict::metrics::METRICS;
+use crate::studies::verdict::metrics::{LONGEST_DELAY, LONGEST_EXCLUDING_DOWNTIME, METRICS};
 use crate::studies::verdict::{Advice, Change, Direction, Judgement, Objection, Verdict};
 
 pub struct Assessment {
@@ -92,7 +92,7 @@ impl Assessment {
                 .windows
                 .0
                 .iter()
-                .map(|window| window.max_delay_min[1])
+                .map(|window| window.longest_excluding_downtime_min[1])
                 .fold(0.0, f64::max),
             shortfalls: self.shortfalls.clone(),
         }
@@ -110,17 +110,18 @@ fn ratio_in_words((metric, change): (usize, Change)) -> String {
 /// Returns an objection if a limit below 1 is missed. Such a limit demands a gain of a certain
 /// size, which the verdict does not check.
 fn missed_limit(judgement: &Judgement, objective: &Objective) -> Option<Objection> {
-    let changes = judgement
-        .changes
-        .iter()
-        .enumerate()
-        .filter_map(|(metric, change)| Some((metric, (*change)?)));
-    let is_missed = |&(metric, change): &(usize, Change)| {
-        objective
-            .limit(METRICS[metric].key)
-            .is_some_and(|limit| limit < 1.0 && change.share() + 1.0 > limit)
+    let missed = |metric: usize| {
+        let limit = objective.limit(METRICS[metric].key)?;
+        // As in the search, the limit on the longest delay does not apply to downtime.
+        let has_downtime = judgement.changes[LONGEST_EXCLUDING_DOWNTIME].is_some();
+        let metric = match metric {
+            LONGEST_DELAY if has_downtime => LONGEST_EXCLUDING_DOWNTIME,
+            metric => metric,
+        };
+        let change = judgement.changes[metric]?;
+        (limit < 1.0 && change.share() + 1.0 > limit).then_some((metric, change))
     };
-    let cause = ratio_in_words(changes.into_iter().find(is_missed)?)
+    let cause = ratio_in_words((0..METRICS.len()).find_map(missed)?)
         + ", which is past the limit that you set";
     Some(Objection::new(
         cause,

@@ -40,7 +40,7 @@ const SOFTENING: f64 = 5.0;
 const IDLE_SOFTENING: f64 = 0.01;
 
 /// One replay's metrics, in the order of [`GOALS`]. They are cheaper to compute than the full
-/// `Metrics`. The longest delay excludes downtime, which no candidate can change.
+/// `Metrics`. The longest delay excludes downtime, so that an outage cannot hide a starving job.
 #[derive(Debug, Clone, Copy)]
 pub struct MetricValues([f64; GOALS.len()]);
 

@@ -23,7 +23,7 @@ pub struct JudgedWindow {
     pub mean_delay_min: [f64; 2],
     pub max_delay_min: [f64; 2],
     #[serde(skip)]
-    longest_excluding_downtime_min: [f64; 2],
+    pub(super) longest_excluding_downtime_min: [f64; 2],
 }
 
 #[derive(Debug, Clone, Default, Serialize)]

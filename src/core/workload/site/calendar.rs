@@ -144,6 +144,17 @@ impl Calendar {
             .any(|&(from, until)| (from..until).contains(&time))
     }
 
+    /// Returns how much of the time from `from` to `until` is spent waiting for a period of this
+    /// reservation to begin.
+    pub fn time_closed(&self, name: u32, from: Millis, until: Millis) -> Millis {
+        let (mut closed, mut closed_from) = (0, from);
+        for &(opens, closes) in self.periods(name) {
+            closed += (opens.min(until) - closed_from).max(0);
+            closed_from = closed_from.max(closes);
+        }
+        closed
+    }
+
     /// Returns the first time, at or after `from`, at which the reservations allow a job with this
     /// `limit` to start on the node. `name` is the job's reservation, if it has one.
     #[inline]

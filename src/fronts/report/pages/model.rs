@@ -36,7 +36,7 @@ fn add_judgement(facts: &mut Facts, model: &Model) {
             _ => format!(", with a round every {}", conditions.round),
         };
         let text = format!(
-            "{} tokens, under the admission rule {}{rounds}",
+            "a capacity of {}, under the admission rule {}{rounds}",
             count(conditions.load.capacity as usize),
             words::named(&conditions.admission)
         );

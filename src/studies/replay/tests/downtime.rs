@@ -54,8 +54,12 @@ fn a_reservation_also_closes_the_time_in_which_a_job_would_reach_into_it() {
 }
 
 #[test]
-fn waiting_for_its_own_reservation_is_downtime_for_a_job() {
+fn a_job_in_a_reservation_has_downtime_only_while_that_reservation_is_closed() {
     let site = TestSite::of_nodes(2, "").jobs("A 0 1x4 1 Reservation=class; B 0 1x4 2; C 0 2x4 1");
     let site = with_reservations(site, "class|@3000|@3600|n2|");
     assert_eq!(longest(&site), (50.0, Some(2.0)));
+    let site =
+        TestSite::of_nodes(1, "").jobs("A 0 1x4 7 Reservation=class; B 0 1x4 1 Reservation=class");
+    let site = with_reservations(site, "class|@3000|@3600|n1|");
+    assert_eq!(longest(&site), (57.0, Some(7.0)));
 }
