@@ -1,6 +1,6 @@
 //! Tests that an outage neither hides a loss from the verdict nor misleads a tuning.
 
-use crate::support::{Folder, number};
+use crate::support::{Folder, number, run_of};
 
 const HOUR: usize = 3600;
 const DAY: usize = 24 * HOUR;
@@ -101,4 +101,26 @@ fn an_outage_is_not_the_congestion_that_held_back_jobs_need() {
         reason.as_str().unwrap().contains("hardly queued"),
         "{reason}"
     );
+}
+
+#[test]
+fn a_node_that_ends_downtime_is_no_loss_although_the_job_must_still_queue_for_it() {
+    let folder = Folder::empty();
+    let narrow = (0..6 * DAY).step_by(2 * HOUR).flat_map(|at| at..at + 3);
+    let rows = String::from_iter(narrow.map(|at| format!("{at},600,1200,4,1\n")));
+    // During the outage, a job for two nodes arrives just after a job that runs for four hours.
+    folder.write(
+        "t.csv",
+        format!(
+            "submit_s,runtime_s,limit_s,cpus,nodes\n{rows}89300,14400,20000,4,1\n89400,60,120,8,2\n"
+        ),
+    );
+    folder.write(
+        "c.toml",
+        "[[nodes]]\nnames = 'n[1-2]'\ncpus = 4\n[[outages]]\nnodes = 'n1'\nfrom = '1d'\nuntil = '3d'",
+    );
+    let trials = folder.json("whatif t.csv --cluster c.toml --try nodes=+1 --try admission=strict");
+    let run = |trial: &str| run_of(&trials, trial);
+    assert_eq!(run("nodes=+1")["verdict"], "better");
+    assert!(run("admission=strict")["changes"]["longest_delay_excluding_downtime"].is_object());
 }

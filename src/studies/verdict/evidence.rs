@@ -44,6 +44,8 @@ pub struct Evidence {
     pub objection: Option<Objection>,
     /// Whether the cluster has more or less hardware than the baseline's.
     pub has_other_hardware: bool,
+    /// Whether the cluster differs from the baseline's in a way that can change a job's downtime.
+    pub has_other_downtime: bool,
 }
 
 impl Evidence {

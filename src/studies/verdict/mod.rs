@@ -268,7 +268,8 @@ impl Judgement {
             who_pays: most_affected(baseline, policy, Direction::Worse),
             who_gains: most_affected(baseline, policy, Direction::Better),
         };
-        if !has_inflated_longest_delay(baseline) {
+        // If another node ends a job's downtime, its shorter wait for that node is no loss.
+        if policy.has_other_downtime || !has_inflated_longest_delay(baseline) {
             judgement.changes[LONGEST_EXCLUDING_DOWNTIME] = None;
         }
         // More hardware is expected to leave more capacity idle, and less hardware earns no credit

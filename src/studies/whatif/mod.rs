@@ -170,12 +170,7 @@ impl WhatIf {
                 amendments,
             },
             jobs: workload.measured().count(),
-            size: jobs
-                .catalog
-                .site
-                .as_ref()
-                .map(|site| site.size)
-                .unwrap_or_default(),
+            site: jobs.catalog.site.clone(),
             repeats: replays.repeats,
             method: replays.repeats.method_for(&workload),
         };

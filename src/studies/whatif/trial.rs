@@ -14,7 +14,7 @@ use crate::core::error::{Error, Result, quoted};
 use crate::core::policy::Policy;
 use crate::core::replay::Replay;
 use crate::core::spec::ClusterSpec;
-use crate::core::workload::site::Totals;
+use crate::core::workload::site::{Partition, Site};
 use crate::core::workload::stable_hash;
 use crate::edges::table::Source;
 use crate::studies::replay::{PolicyReader, Replays, Run, Setup, each};
@@ -25,7 +25,7 @@ pub struct Recorded {
     pub original: Original,
     /// The number of measured jobs.
     pub jobs: usize,
-    pub size: Totals,
+    pub site: Option<Arc<Site>>,
     pub repeats: Repeats,
     pub method: Method,
 }
@@ -67,6 +67,16 @@ impl Outcome {
             warnings: setup.read.warnings.clone(),
         })
     }
+}
+
+/// Whether outages and reservations keep the same jobs from starting on both sites.
+fn has_same_downtime(before: &Site, after: &Site) -> bool {
+    let nodes_of = |partition: &Partition| partition.nodes.clone();
+    let [nodes_before, nodes_after] =
+        [before, after].map(|site| site.config.partitions.iter().map(nodes_of));
+    before.size == after.size
+        && nodes_before.eq(nodes_after)
+        && before.calendar.changes == after.calendar.changes
 }
 
 /// The changed site with its jobs.
@@ -179,12 +189,10 @@ impl<'t> Trial<'t> {
             ..Outcome::of(&setup, &replay, &run, self.recorded.method)?
         };
         outcome.warnings.extend(self.new_warnings());
-        outcome.evidence.has_other_hardware = setup
-            .trace
-            .catalog
-            .site
-            .as_ref()
-            .is_some_and(|site| site.size != self.recorded.size);
+        if let (Some(before), Some(after)) = (&self.recorded.site, &setup.trace.catalog.site) {
+            outcome.evidence.has_other_hardware = before.size != after.size;
+            outcome.evidence.has_other_downtime = !has_same_downtime(before, after);
+        }
         if !self.variant.jobs.is_empty() {
             let cause = "the trial changes the jobs, and no setting of the cluster can do that";
             outcome.evidence.objection = Some(Objection::new(
