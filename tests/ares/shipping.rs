@@ -141,15 +141,16 @@ fn a_tuning_searches_only_what_its_target_can_run() {
     assert!(refusal.contains("judged under Slurm's passes"), "{refusal}");
     folder.run("serve m.ares+conservative --capacity 8");
     assert!(tuned("data/site --for ares").1["site"].is_null());
-    let (finalists, _) = tuned(&format!("{TRACE} --baseline fcfs+easy --for onnx"));
+    let (finalists, rule) = tuned(&format!("{TRACE} --baseline fcfs+easy --for onnx"));
     assert!(!finalists.contains("plan"));
     folder.run("export m.ares -o m.onnx");
+    let capacity = &rule["conditions"]["load"]["capacity"];
     let served = |options: &str| {
-        let mut command = folder.command(&format!("serve m.ares --capacity 8 {options}"));
+        let mut command = folder.command(&format!("serve m.ares --capacity {capacity} {options}"));
         String::from_utf8(command.output().unwrap().stderr).unwrap()
     };
     assert!(served("--round 7m").contains("was judged with --round 6m"));
-    assert!(!served("--round 6m").contains("was judged with --round"));
+    assert!(!served("--round 6m").contains("was judged with"));
     folder.fails(2, &format!("tune {TRACE} --for slurm --fill -o m.ares"));
     folder.fails(
         2,

@@ -99,7 +99,7 @@ impl<'w> Downtime<'w> {
     }
 
     /// The longest delay of these jobs, after each job's downtime has been subtracted.
-    pub fn longest_delay_without(
+    pub fn longest_delay_excluding_downtime(
         &mut self,
         workload: &Workload,
         schedule: &Schedule,
@@ -123,13 +123,13 @@ impl<'w> Downtime<'w> {
 
 /// The longest of these `delays` excluding downtime. On a cluster that has no outages or
 /// reservations, this is simply the longest delay.
-pub fn longest_delay(
+pub fn longest_delay_excluding_downtime(
     workload: &Workload,
     schedule: &Schedule,
     delays: impl Iterator<Item = (usize, Millis)>,
 ) -> Millis {
     match Downtime::of(workload, schedule) {
-        Some(mut downtime) => downtime.longest_delay_without(workload, schedule, delays),
+        Some(mut downtime) => downtime.longest_delay_excluding_downtime(workload, schedule, delays),
         None => delays.map(|(_, delay)| delay).max().unwrap_or(0),
     }
 }

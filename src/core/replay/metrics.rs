@@ -185,7 +185,7 @@ impl Metrics {
             },
             longest_delay_excluding_downtime_min: Downtime::of(workload, schedule).map(
                 |mut downtime| {
-                    minutes(downtime.longest_delay_without(workload, schedule, delays()))
+                    minutes(downtime.longest_delay_excluding_downtime(workload, schedule, delays()))
                 },
             ),
             idle_token_min_while_queued: totals.idle_while_queued,

@@ -81,7 +81,8 @@ impl AdviseSettings {
                 .importance
                 .clone_from(&model.steering.importance);
         }
-        // The size of the whole cluster would make the guard act as if the pool were nearly idle.
+        // The guard depends on a job's share of the capacity, so a model that was tuned on one pool
+        // needs the size of that pool, and not that of the whole cluster.
         if let (Some(site), Some(conditions)) = (&model.steering.site, &model.steering.conditions)
             && site.is_filtered
             && self.cluster.quotas.is_none()

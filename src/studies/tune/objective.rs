@@ -3,9 +3,10 @@
 
 use super::SearchSettings;
 use crate::core::error::{Error, Result, quoted};
+use crate::core::replay::Schedule;
+use crate::core::replay::downtime::longest_delay_excluding_downtime;
 use crate::core::replay::metrics::bounded_slowdown;
 use crate::core::replay::timeline::Totals;
-use crate::core::replay::{Schedule, downtime};
 use crate::core::stats::{mean, percentile};
 use crate::core::workload::time::{minutes, seconds};
 use crate::core::workload::{Request, Workload};
@@ -65,7 +66,7 @@ impl MetricValues {
             mean(slowdowns).unwrap_or(1.0),
             soft(mean(important())),
             soft(percentile(&mut all, 99)),
-            soft(Some(seconds(downtime::longest_delay(
+            soft(Some(seconds(longest_delay_excluding_downtime(
                 workload,
                 schedule,
                 delays(),

@@ -51,8 +51,8 @@ pub struct Fixed {
     pub has_conf: bool,
     /// The other settings of that `slurm.conf`.
     pub scheduler: SchedulerSettings,
-    /// If a filter removes jobs from the replays, the part of it that a model may store. On a site
-    /// it never does, because all jobs run there.
+    /// The filter's conditions on the partition and the QOS, or `None` if no filter removes jobs
+    /// from the replays. It is always `None` on a site, because all jobs run there.
     pub filter: Option<Vec<String>>,
     /// How often the site factor is written, if not at the default interval.
     pub site_refresh: Option<Span>,

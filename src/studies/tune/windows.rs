@@ -3,7 +3,8 @@
 
 use serde::Serialize;
 
-use crate::core::replay::{Schedule, downtime};
+use crate::core::replay::Schedule;
+use crate::core::replay::downtime::Downtime;
 use crate::core::stats::{mean, ratio};
 use crate::core::workload::Workload;
 use crate::core::workload::time::minutes;
@@ -49,17 +50,24 @@ impl Windows {
                 delays[(job - counted.start) / size][side].push((job, delay));
             }
         }
+        let mut downtimes = schedules.map(|schedule| Downtime::of(workload, schedule));
         for sides in delays.iter().filter(|sides| !sides[0].is_empty()) {
             let in_minutes = |side: usize| sides[side].iter().map(|&(_, delay)| minutes(delay));
+            let max_delay_min = [0, 1].map(|side| in_minutes(side).fold(0.0, f64::max));
+            let longest_excluding_downtime_min = [0, 1].map(|side| match &mut downtimes[side] {
+                Some(downtime) => minutes(downtime.longest_delay_excluding_downtime(
+                    workload,
+                    schedules[side],
+                    sides[side].iter().copied(),
+                )),
+                None => max_delay_min[side],
+            });
             self.0.push(JudgedWindow {
                 jobs: sides[0].len(),
                 is_unseen,
                 mean_delay_min: [0, 1].map(|side| mean(in_minutes(side)).unwrap_or(0.0)),
-                max_delay_min: [0, 1].map(|side| in_minutes(side).fold(0.0, f64::max)),
-                longest_excluding_downtime_min: [0, 1].map(|side| {
-                    let delays = sides[side].iter().copied();
-                    minutes(downtime::longest_delay(workload, schedules[side], delays))
-                }),
+                max_delay_min,
+                longest_excluding_downtime_min,
             });
         }
     }

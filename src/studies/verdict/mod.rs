@@ -268,7 +268,8 @@ impl Judgement {
             who_pays: most_affected(baseline, policy, Direction::Worse),
             who_gains: most_affected(baseline, policy, Direction::Better),
         };
-        // If another node ends a job's downtime, its shorter wait for that node is no loss.
+        // This metric cannot compare clusters with different downtime. An extra node can turn two
+        // days of downtime into four hours of queueing, which would look like a rise.
         if policy.has_other_downtime || !has_inflated_longest_delay(baseline) {
             judgement.changes[LONGEST_EXCLUDING_DOWNTIME] = None;
         }
