@@ -303,6 +303,24 @@ fn idle_capacity_and_utilization_go_by_the_size_at_each_time() {
 }
 
 #[test]
+fn a_job_that_runs_just_past_its_limit_does_not_postpone_a_reservation() {
+    let folder = Folder::empty();
+    folder.write("c.toml", "[[pools]]\nname = 'a'\nsize = 2");
+    // The second job waits for the first, and the third arrives while the first is being killed.
+    folder.write(
+        "t.csv",
+        "submit_s,runtime_s,tokens,limit_s\n0,1020,1,1000\n10,60,2,100\n1005,800,1,900\n",
+    );
+    for policy in ["fcfs+easy", "fcfs+conservative", "fcfs:estimates=history"] {
+        folder.run(&format!(
+            "replay t.csv --cluster c.toml -p {policy} --jobs-out jobs.csv"
+        ));
+        let starts = numbers(&folder.text("jobs.csv"), "first_start_s");
+        assert_eq!(starts, [0.0, 1020.0, 1080.0], "{policy}");
+    }
+}
+
+#[test]
 fn a_forecast_waits_for_the_end_of_an_outage_that_the_file_states() {
     let folder = recorded_on(POOL);
     folder.write(

@@ -4,7 +4,7 @@ use crate::core::engine::Job;
 use crate::core::estimate::doubled_past;
 use crate::core::model::Reserve;
 use crate::core::workload::NO_LIMIT;
-use crate::core::workload::time::Millis;
+use crate::core::workload::time::{Millis, SECOND};
 
 /// Computes the assumed durations. With a [`Reserve`] they are scaled estimates from history, and
 /// without one they are the declared estimates.
@@ -38,16 +38,19 @@ impl Durations {
         left_of(whole, job)
     }
 
-    /// The new duration of a job that has overrun its `expected` duration. `run` is the time since
-    /// its latest start.
-    pub fn extended(self, job: &Job, expected: Millis, run: Millis) -> Millis {
-        let doubled = doubled_past(expected, run);
+    /// The next duration to assume for a job that has overrun its `expected` duration. Both count
+    /// from the job's latest start.
+    pub fn extended(self, job: &Job, expected: Millis) -> Millis {
         let until_limit = (job.request.limit - job.progress()).saturating_add(job.restart);
-        // A replay kills a job at its limit, but a real cluster may let it go on.
-        if self.0.is_some() && until_limit > run {
-            doubled.min(until_limit)
-        } else {
-            doubled
+        if expected >= until_limit {
+            // A real cluster takes some seconds to kill a job. Doubling the whole run would postpone
+            // a reservation by the length of that run, just when its tokens are about to be free.
+            return expected.saturating_add((expected - until_limit).max(SECOND));
+        }
+        let doubled = expected.max(1).saturating_mul(2);
+        match self.0 {
+            Some(_) => doubled.min(until_limit),
+            None => doubled,
         }
     }
 }

@@ -47,8 +47,9 @@ impl ExpectedEnds {
             .insert((self.ends[handle.index()], handle), job.tokens());
     }
 
-    /// Doubles the estimate of each job that has overrun it, until the job's expected end lies in
-    /// the future.
+    /// Postpones the expected end of each job that has overrun it, until that end lies in the
+    /// future. The steps do not depend on when this is called, so a restarted service finds the same
+    /// ends.
     pub fn extend_overruns(&mut self, state: &State) {
         while let Some(first) = self
             .tokens
@@ -58,10 +59,7 @@ impl ExpectedEnds {
             let ((end, handle), tokens) = first.remove_entry();
             let job = state.job(handle);
             let started = job.started.unwrap_or(state.now());
-            let end = started
-                + self
-                    .durations
-                    .extended(job, end - started, state.now() - started);
+            let end = started.saturating_add(self.durations.extended(job, end - started));
             self.ends[handle.index()] = end;
             self.tokens.insert((end, handle), tokens);
         }
