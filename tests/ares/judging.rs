@@ -447,7 +447,7 @@ fn tuning_and_a_replay_of_the_same_jobs_give_the_same_answer() {
 }
 
 #[test]
-fn a_policy_that_needs_a_service_is_adopted_only_on_one_pool() {
+fn a_policy_that_needs_a_service_is_adopted_only_on_one_pool_without_limits() {
     let folder = with_bursts("limit_s,partition", every_two_hours(3), |run_time| {
         loose_limit(run_time) + ",p"
     });
@@ -472,10 +472,38 @@ fn a_policy_that_needs_a_service_is_adopted_only_on_one_pool() {
     assert_eq!(advice_on(&pool("a"), "history"), "adopt");
     assert_eq!(advice_on(&two_pools, "history"), "keep");
     assert_eq!(advice_on(node, "history"), "keep");
+    let limited = pool("a") + "[[limits]]\nper = 'group'\nresource = 'jobs'\nmost = 1";
+    assert_eq!(advice_on(&limited, "history"), "keep");
+    let summary = folder.run(&tuning("history"));
+    assert!(summary.contains("again with --for onnx"), "{summary}");
+    assert_eq!(advice_on(&limited, "declared"), "adopt");
     assert_eq!(advice_on(&two_pools, "declared"), "adopt");
     folder.run("export m.ares -o m.onnx");
     let summary = folder.run(&tuning("declared")).replace('\n', " ");
     assert!(summary.contains("`ares export m.ares"), "{summary}");
+}
+
+#[test]
+fn plan_is_not_adopted_if_its_replay_depends_on_tiers_or_on_priority_weights() {
+    // Only the first job of each burst is in the partition `q`, so a tier does not change the order.
+    let folder = with_bursts("limit_s,partition", every_two_hours(3), |run_time| {
+        loose_limit(run_time) + if run_time == 600 { ",q" } else { ",p" }
+    });
+    let withheld = |last_lines: &str| {
+        let partition = |name| format!("[[partitions]]\nname = '{name}'\nnodes = 'a'\n");
+        let pool = "[[pools]]\nname = 'a'\nsize = 1\n";
+        folder.write(
+            "c.toml",
+            [pool, &partition("p"), &partition("q"), last_lines].concat(),
+        );
+        let line = "replay t.csv --cluster c.toml -p fcfs -p plan:deadline=5";
+        let run = &folder.json(line)["runs"][1];
+        assert_eq!(run["verdict"], "better");
+        run["withheld"].to_string()
+    };
+    assert_eq!(withheld(""), "null");
+    assert!(withheld("tier = 5").contains("the tiers of"));
+    assert!(withheld("[priority]\nweight-age = 1000").contains("priority weights"));
 }
 
 #[test]

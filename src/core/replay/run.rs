@@ -9,7 +9,7 @@ use super::{linked, pools};
 use crate::core::engine::{Cluster, Sim, Sink, State};
 use crate::core::error::{Error, Result};
 use crate::core::estimate::History;
-use crate::core::policy::{Admission, AnyScheduler, Policy, PolicyParts, Rules};
+use crate::core::policy::{Admission, AnyScheduler, OrderKind, Policy, PolicyParts, Rules};
 use crate::core::progress::Stage;
 use crate::core::workload::Workload;
 
@@ -88,13 +88,36 @@ impl<'r> Replay<'r> {
         }
     }
 
-    /// Whether a service can schedule this cluster as the replay does. A service knows only one
-    /// pool of tokens.
-    pub fn can_be_served(&self) -> bool {
-        let site = self.workload.catalog.site.as_ref();
-        let is_one_pool =
-            site.is_none_or(|site| site.config.is_pooled && site.config.nodes.len() == 1);
-        is_one_pool && self.admission() != Admission::Slurm
+    /// Names a part of this replay that a service does not know, so that it would give another
+    /// schedule. A service knows only one pool of tokens, which any job may use.
+    pub fn unknown_to_a_service(&self) -> Option<&'static str> {
+        let site = self.workload.catalog.site.as_deref()?;
+        let (config, classes) = (&site.config, || site.classes.iter());
+        let mut counters = classes().flat_map(|class| &class.counters);
+        let tiers = classes().map(|class| config.partitions[class.partition].tier);
+        let follows_priorities = matches!(
+            &self.policy.order,
+            OrderKind::Plan(_, Some(baseline)) if !matches!(baseline.order, OrderKind::Fcfs)
+        );
+        let parts = [
+            (!config.is_pooled, "the cluster's nodes"),
+            (config.nodes.len() > 1, "the cluster's separate pools"),
+            (self.admission() == Admission::Slurm, "Slurm's passes"),
+            (
+                counters.any(|&(_, is_enforced)| is_enforced),
+                "the cluster's limits",
+            ),
+            (
+                tiers.clone().min() != tiers.max(),
+                "the tiers of the cluster's partitions",
+            ),
+            (
+                follows_priorities,
+                "the cluster's priority weights, on which the deadline of `plan` depends",
+            ),
+        ];
+        let mut unknown = parts.into_iter().filter(|&(applies, _)| applies);
+        unknown.next().map(|(_, part)| part)
     }
 
     fn start_with<J: PolicyParts>(

@@ -437,7 +437,9 @@ impl Tuner {
             target: match fixed.target {
                 // If a service cannot schedule this cluster, only a model that can be exported is
                 // recommended, so the user's next step is to export it.
-                Target::Ares if !on_training.under(&trained).can_be_served() => Target::Onnx,
+                Target::Ares if on_training.under(&trained).unknown_to_a_service().is_some() => {
+                    Target::Onnx
+                }
                 target => target,
             },
             unusual_admission,

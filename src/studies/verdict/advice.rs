@@ -85,13 +85,11 @@ impl Objection {
             OrderKind::Model(model) => !model.steering.needs_besides_a_score().is_empty(),
             _ => false,
         };
-        (needs_service && !replay.can_be_served()).then(|| {
-            Self::new(
-                "only `ares serve` can run this policy, and it schedules one pool of tokens, not \
-                 nodes or several pools",
-                "tune a model for Slurm or for ONNX instead",
-            )
-        })
+        let unknown = replay.unknown_to_a_service().filter(|_| needs_service)?;
+        Some(Self::new(
+            format!("only `ares serve` can run this policy, and it does not know {unknown}"),
+            "tune a model for Slurm or for ONNX instead",
+        ))
     }
 
     /// Returns an objection if the jobs that a filter leaves out lose under the policy. They share

@@ -94,6 +94,14 @@ pub fn document(setup: &Setup, tuning: &Tuning, name: &str, has_page: bool) -> D
                 )
             }
         }),
+        // The target has become ONNX because no service can schedule this cluster.
+        false
+            if assessment.verdict == Verdict::Better
+                && tuning.target == Target::Onnx
+                && !tuning.model.steering.needs_besides_a_score().is_empty() =>
+        {
+            Some("tune again with --for onnx or --for slurm.".into())
+        }
         false => way_forward(assessment),
     };
     replay::add_scorecard(&mut document, setup, pair, words);
