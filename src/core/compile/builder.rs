@@ -662,6 +662,7 @@ impl SiteBuilder {
             other_seats,
             links: Arc::default(),
             earlier_usage,
+            limit_bound: Default::default(),
         };
         settle_preemption(&mut site);
         site

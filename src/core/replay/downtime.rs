@@ -1,6 +1,5 @@
 //! Measures how much of a job's delay was *downtime*: the time in which outages or reservations
-//! left too few nodes for that job. No order can shorten downtime, so one long outage would give
-//! every policy the same longest delay, and would hide a policy that starves jobs.
+//! left too few nodes for that job. No order can shorten downtime.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -98,39 +97,10 @@ impl<'w> Downtime<'w> {
         site.seats(request).map(of_seat).min().unwrap_or(0)
     }
 
-    /// The longest delay of these jobs, after each job's downtime has been subtracted.
-    pub fn longest_delay_excluding_downtime(
-        &mut self,
-        workload: &Workload,
-        schedule: &Schedule,
-        delays: impl Iterator<Item = (usize, Millis)>,
-    ) -> Millis {
-        delays.fold(0, |longest, (job, delay)| {
-            if delay <= longest {
-                return longest;
-            }
-            let arrival = schedule.arrival(workload, job);
-            longest.max(delay - self.during(&workload.requests[job], arrival..arrival + delay))
-        })
-    }
-
     fn steps_of(&mut self, nodes: &Arc<NodeSet>) -> &[Step] {
         self.steps
             .entry(Arc::as_ptr(nodes))
             .or_insert_with(|| steps(self.site, nodes, &self.period))
-    }
-}
-
-/// The longest of these `delays` excluding downtime. On a cluster that has no outages or
-/// reservations, this is simply the longest delay.
-pub fn longest_delay_excluding_downtime(
-    workload: &Workload,
-    schedule: &Schedule,
-    delays: impl Iterator<Item = (usize, Millis)>,
-) -> Millis {
-    match Downtime::of(workload, schedule) {
-        Some(mut downtime) => downtime.longest_delay_excluding_downtime(workload, schedule, delays),
-        None => delays.map(|(_, delay)| delay).max().unwrap_or(0),
     }
 }
 

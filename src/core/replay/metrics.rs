@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use super::breakdown::Breakdown;
-use super::downtime::Downtime;
 use super::linked::Pipelines;
+use super::longest::{DelayMeter, LongestDelays};
 use super::resources::ResourceUse;
 use super::timeline::{Totals, capacity_over};
 use super::{Fate, Schedule};
@@ -66,6 +66,9 @@ pub struct Metrics {
     /// This is only set if the simulated cluster has outages or reservations.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub longest_delay_excluding_downtime_min: Option<f64>,
+    /// This excludes both downtime and the limit-bound jobs. It is only set if there are such jobs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub longest_delay_excluding_limits_min: Option<f64>,
     pub idle_token_min_while_queued: f64,
     pub idle_token_min_while_passed_over: f64,
     pub important_held_job_min_at_high_usage: f64,
@@ -175,6 +178,12 @@ impl Metrics {
         let records = || workload.measured().map(|job| &schedule.jobs[job]);
         let makespan = makespan(workload, schedule);
         let count = |fate| records().filter(|record| record.fate == fate).count();
+        let mut meter = DelayMeter::new(workload, schedule);
+        let (has_downtime, has_limits) = (meter.has_downtime(), meter.has_limit_bound_jobs());
+        let longest = match has_downtime || has_limits {
+            true => meter.longest(delays()),
+            false => LongestDelays::default(),
+        };
         Self {
             delay_min,
             important_delay_min,
@@ -183,11 +192,8 @@ impl Metrics {
             } else {
                 delay_min
             },
-            longest_delay_excluding_downtime_min: Downtime::of(workload, schedule).map(
-                |mut downtime| {
-                    minutes(downtime.longest_delay_excluding_downtime(workload, schedule, delays()))
-                },
-            ),
+            longest_delay_excluding_downtime_min: has_downtime.then(|| minutes(longest.overall())),
+            longest_delay_excluding_limits_min: has_limits.then(|| minutes(longest.unbound)),
             idle_token_min_while_queued: totals.idle_while_queued,
             idle_token_min_while_passed_over: totals.idle_while_passed_over,
             important_held_job_min_at_high_usage: totals.important_held,

@@ -2,14 +2,15 @@
 //!
 //! `run` drives the engine, with `opening` for the time before a window and `pools` for separate
 //! pools, and `recorder` writes the result into a `schedule`. `metrics` summarises a schedule with
-//! the help of `breakdown`, `timeline`, `resources`, `linked` and `downtime`, and `placement`
-//! prepares it for drawing. `check`, `reason_check` and `site_check` verify a replay independently
-//! of the code that produced it.
+//! the help of `breakdown`, `timeline`, `resources`, `linked`, `longest` and `downtime`, and
+//! `placement` prepares it for drawing. `check`, `reason_check` and `site_check` verify a replay
+//! independently of the code that produced it.
 
 pub mod breakdown;
 pub mod check;
 pub mod downtime;
 pub mod linked;
+pub mod longest;
 pub mod metrics;
 mod opening;
 pub mod placement;

@@ -181,7 +181,7 @@ pub fn standings(
     batches: &Batches,
 ) -> Result<Vec<Standing>> {
     let (workload, baseline_schedule) = (&baseline.workload, baseline.run()?);
-    let baseline_values = MetricValues::of(workload, &baseline_schedule);
+    let (baseline_values, allowed) = MetricValues::of_baseline(workload, &baseline_schedule);
     let jobs = workload.requests.len()
         + if scenarios.is_whole {
             scenarios.jobs()
@@ -215,7 +215,7 @@ pub fn standings(
             false,
         );
         let (values, max_delay) = (
-            MetricValues::of(workload, &schedule),
+            MetricValues::of_candidate(workload, &schedule, allowed),
             windows.worst_longest_ratio(),
         );
         let expected_max_delay =

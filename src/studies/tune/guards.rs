@@ -1,6 +1,7 @@
 //! Proposes the guards that `finalists` tries on a model. They are scaled to the baseline's longest
 //! delay and peak backlog on the training jobs.
 
+use super::scenarios::Scenarios;
 use crate::core::engine::{Ranked, Sink, State};
 use crate::core::error::Result;
 use crate::core::model::Guard;
@@ -52,14 +53,22 @@ pub fn peak_backlog(baseline: &Replay, is_by_history: bool) -> Result<f64> {
 
 pub struct Guards {
     longest_delay: Millis,
+    /// The guards' waits as shares of `longest_delay`, starting with the loosest.
+    shares: Vec<f64>,
     /// `None` where a guard cannot follow the backlog.
     peak_backlog: Option<f64>,
 }
 
 impl Guards {
-    pub fn fixed(longest_delay: Millis) -> Self {
+    pub fn fixed(scenarios: &Scenarios) -> Self {
+        // If limit-bound jobs wait longest, the usual guards may be too loose for all other jobs.
+        let tighter = SHARES
+            .map(|share| rounded(share * scenarios.unbound_share))
+            .into_iter()
+            .filter(|&share| share < SHARES[0]);
         Self {
-            longest_delay,
+            longest_delay: scenarios.longest_delay,
+            shares: tighter.chain(SHARES).rev().collect(),
             peak_backlog: None,
         }
     }
@@ -68,13 +77,13 @@ impl Guards {
     /// is set, and the declared estimates otherwise.
     pub fn following(
         baseline: &Replay,
-        longest_delay: Millis,
+        scenarios: &Scenarios,
         is_by_history: bool,
     ) -> Result<Self> {
         let backlog = peak_backlog(baseline, is_by_history)?;
         Ok(Self {
-            longest_delay,
             peak_backlog: (backlog > 0.0).then_some(backlog),
+            ..Self::fixed(scenarios)
         })
     }
 
@@ -84,7 +93,7 @@ impl Guards {
         width_discount: f64,
         urgent_first: bool,
     ) -> impl Iterator<Item = (f64, Guard)> {
-        SHARES.into_iter().rev().map(move |share| {
+        self.shares.iter().map(move |&share| {
             let wait = share * self.longest_delay as f64;
             let (least, backlog_factor) = self.peak_backlog.map_or((wait, 0.0), |peak| {
                 (wait * (1.0 - FOLLOWING), rounded(wait * FOLLOWING / peak))

@@ -6,7 +6,7 @@
 //! 1. `prepare` checks the `settings` and reads the inputs, and `holdback` sets the latest jobs
 //!    aside.
 //! 2. `search` looks for the best point in a `space` of models. It replays each candidate in
-//!    several `scenarios`, and `objective` turns the metrics into a loss.
+//!    several `scenarios`, and `objective` turns the metrics into a loss, with the help of `longest`.
 //! 3. `finalists` picks the winner among the search's result, its variants under other `guards`,
 //!    and some untrained policies. The finalists can also come from `forest` or `around`.
 //! 4. `trial` replays the winner on the held-back jobs, `windows` splits up those results, and
@@ -20,6 +20,7 @@ mod finalists;
 mod forest;
 mod guards;
 mod holdback;
+mod longest;
 mod objective;
 mod prepare;
 mod scenarios;
@@ -233,10 +234,10 @@ impl Tuner {
             let guards = match (fixed.guard, fixed.target == Target::Slurm) {
                 (Some(_), _) => None,
                 // `advise` keeps no state between runs, so the guard cannot follow the backlog.
-                (None, true) => Some(Guards::fixed(scenarios.longest_delay)),
+                (None, true) => Some(Guards::fixed(scenarios)),
                 (None, false) => Some(Guards::following(
                     training,
-                    scenarios.longest_delay,
+                    scenarios,
                     model.steering.history.is_some(),
                 )?),
             };

@@ -2,13 +2,14 @@
 //! minimize that loss, and the finalists are ranked by it.
 
 use super::SearchSettings;
+use super::longest::LongestAllowed;
 use crate::core::error::{Error, Result, quoted};
 use crate::core::replay::Schedule;
-use crate::core::replay::downtime::longest_delay_excluding_downtime;
+use crate::core::replay::longest::LongestDelays;
 use crate::core::replay::metrics::bounded_slowdown;
 use crate::core::replay::timeline::Totals;
 use crate::core::stats::{mean, percentile};
-use crate::core::workload::time::{minutes, seconds};
+use crate::core::workload::time::{Millis, minutes, seconds};
 use crate::core::workload::{Request, Workload};
 use crate::edges::table::Pair;
 use crate::studies::verdict::LEAST_SHARE;
@@ -36,17 +37,28 @@ const MARGIN: f64 = 0.95;
 /// The weight of the penalty for exceeding a limit.
 const PENALTY: f64 = 1.5;
 /// Seconds added to delays, so that a scenario in which nobody waits does not divide by zero.
-const SOFTENING: f64 = 5.0;
+pub const SOFTENING: f64 = 5.0;
 /// The share of the total capacity that is added to the idle capacity, for the same reason.
 const IDLE_SOFTENING: f64 = 0.01;
 
 /// One replay's metrics, in the order of [`GOALS`]. They are cheaper to compute than the full
-/// `Metrics`. The longest delay excludes downtime, so that an outage cannot hide a starving job.
+/// `Metrics`. The longest delay is measured as in [`LongestAllowed`], so that neither an outage nor a
+/// limit can hide a starving job.
 #[derive(Debug, Clone, Copy)]
 pub struct MetricValues([f64; GOALS.len()]);
 
 impl MetricValues {
-    pub fn of(workload: &Workload, schedule: &Schedule) -> Self {
+    pub fn of_baseline(workload: &Workload, schedule: &Schedule) -> (Self, LongestAllowed) {
+        let allowed = LongestAllowed::by(workload, schedule);
+        (Self::of(workload, schedule, allowed.unbound), allowed)
+    }
+
+    pub fn of_candidate(workload: &Workload, schedule: &Schedule, allowed: LongestAllowed) -> Self {
+        let longest = allowed.comparable(LongestDelays::of(workload, schedule));
+        Self::of(workload, schedule, longest)
+    }
+
+    fn of(workload: &Workload, schedule: &Schedule, longest: Millis) -> Self {
         let delays = || schedule.delays(workload);
         let mut all: Vec<f64> = delays().map(|(_, delay)| seconds(delay)).collect();
         let delays_where = |is_included: fn(&Request) -> bool| {
@@ -66,11 +78,7 @@ impl MetricValues {
             mean(slowdowns).unwrap_or(1.0),
             soft(mean(important())),
             soft(percentile(&mut all, 99)),
-            soft(Some(seconds(longest_delay_excluding_downtime(
-                workload,
-                schedule,
-                delays(),
-            )))),
+            soft(Some(seconds(longest))),
             soft(Some(
                 totals.important_held * 60.0 / important().count().max(1) as f64,
             )),

@@ -5,11 +5,12 @@
 use rayon::prelude::*;
 
 use super::holdback::Split;
-use super::objective::{MetricValues, Objective};
+use super::longest::LongestAllowed;
+use super::objective::{MetricValues, Objective, SOFTENING};
 use crate::core::error::Result;
 use crate::core::policy::{Policy, Rules};
 use crate::core::replay::{Opening, Replay, Schedule};
-use crate::core::workload::time::{DAY, Millis, SECOND};
+use crate::core::workload::time::{DAY, Millis, SECOND, seconds};
 use crate::core::workload::{Request, Window, Workload};
 use crate::studies::replay::Setup;
 
@@ -39,6 +40,7 @@ struct Scenario<'t> {
     requests: Vec<Request>,
     load: f64,
     opening: Option<Opening>,
+    allowed: LongestAllowed,
 }
 
 pub struct Scenarios<'t> {
@@ -46,6 +48,8 @@ pub struct Scenarios<'t> {
     rules: Rules,
     /// The baseline's longest delay at the recorded load, excluding downtime.
     pub longest_delay: Millis,
+    /// The baseline's longest delay excluding limit-bound jobs, as a share of `longest_delay`.
+    pub unbound_share: f64,
     /// Whether the window was short enough to be replayed in one part.
     pub is_whole: bool,
 }
@@ -96,6 +100,7 @@ impl<'t> Scenario<'t> {
             requests,
             load,
             opening: None,
+            allowed: LongestAllowed::default(),
         }
     }
 
@@ -173,6 +178,7 @@ impl<'t> Scenario<'t> {
                 requests: part.requests.to_vec(),
                 load: 1.0,
                 opening: None,
+                allowed: LongestAllowed::default(),
             }
         };
         chosen.map(scenario).collect()
@@ -210,26 +216,30 @@ impl<'t> Scenarios<'t> {
         };
         let judged = all.into_par_iter().map(|mut scenario| {
             scenario.opening = Opening::of(&scenario.replay(baseline, rules))?;
-            let values = scenario
+            let (values, allowed) = scenario
                 .run(baseline, rules)
-                .map(|(workload, schedule)| MetricValues::of(&workload, &schedule))?;
+                .map(|(workload, schedule)| MetricValues::of_baseline(&workload, &schedule))?;
+            scenario.allowed = allowed;
             Ok((scenario, values))
         });
         let mut scenarios: Vec<(Scenario, MetricValues)> = judged.collect::<Result<_>>()?;
-        let recorded = scenarios
-            .iter()
-            .filter(|(scenario, _)| scenario.load == 1.0);
-        let longest_s = recorded
-            .map(|(_, baseline)| baseline.longest_delay_s())
-            .fold(0.0, f64::max);
+        let longest_of = |delay: fn(LongestAllowed) -> Millis| {
+            let all = scenarios.iter().map(|(scenario, _)| scenario);
+            let recorded = all.filter(|scenario| scenario.load == 1.0);
+            let longest = recorded.map(|scenario| delay(scenario.allowed)).max();
+            seconds(longest.unwrap_or(0)) + SOFTENING
+        };
+        let longest_s = longest_of(|allowed| allowed.overall);
+        let unbound_s = longest_of(|allowed| allowed.unbound);
         for (_, values) in &mut scenarios {
-            let floored = values.longest_delay_s().max(longest_s * QUIET_FLOOR);
+            let floored = values.longest_delay_s().max(unbound_s * QUIET_FLOOR);
             *values = values.with_longest_delay(floored);
         }
         Ok(Self {
             scenarios,
             rules,
             longest_delay: (longest_s * SECOND as f64) as Millis,
+            unbound_share: unbound_s / longest_s,
             is_whole: jobs <= MOST_JOBS_IN_PART,
         })
     }
@@ -258,13 +268,10 @@ impl<'t> Scenarios<'t> {
     ) -> Result<(f64, u64, Vec<T>)> {
         let each = self.scenarios.par_iter().map(|(scenario, baseline)| {
             let (workload, schedule) = scenario.run(policy, self.rules)?;
-            let (loss, effort) = (
-                objective.loss(&MetricValues::of(&workload, &schedule), baseline),
-                schedule.effort,
-            );
+            let values = MetricValues::of_candidate(&workload, &schedule, scenario.allowed);
             Ok((
-                loss,
-                effort + 60 * workload.counted().len() as u64,
+                objective.loss(&values, baseline),
+                schedule.effort + 60 * workload.counted().len() as u64,
                 measure(&workload, &schedule),
             ))
         });

@@ -3,8 +3,9 @@
 
 use serde::Serialize;
 
+use super::longest::LongestAllowed;
 use crate::core::replay::Schedule;
-use crate::core::replay::downtime::Downtime;
+use crate::core::replay::longest::DelayMeter;
 use crate::core::stats::{mean, ratio};
 use crate::core::workload::Workload;
 use crate::core::workload::time::minutes;
@@ -23,8 +24,12 @@ pub struct JudgedWindow {
     pub is_unseen: bool,
     pub mean_delay_min: [f64; 2],
     pub max_delay_min: [f64; 2],
+    /// The longest delays as [`LongestAllowed`] compares them.
     #[serde(skip)]
-    pub(super) longest_excluding_downtime_min: [f64; 2],
+    comparable_longest_min: [f64; 2],
+    /// The candidate's longest delay, excluding downtime.
+    #[serde(skip)]
+    pub(super) longest_wait_min: f64,
 }
 
 #[derive(Debug, Clone, Default, Serialize)]
@@ -50,36 +55,31 @@ impl Windows {
                 delays[(job - counted.start) / size][side].push((job, delay));
             }
         }
-        let mut downtimes = schedules.map(|schedule| Downtime::of(workload, schedule));
+        let mut meters = schedules.map(|schedule| DelayMeter::new(workload, schedule));
+        let allowed = LongestAllowed::by(workload, schedules[0]);
         for sides in delays.iter().filter(|sides| !sides[0].is_empty()) {
             let in_minutes = |side: usize| sides[side].iter().map(|&(_, delay)| minutes(delay));
             let max_delay_min = [0, 1].map(|side| in_minutes(side).fold(0.0, f64::max));
-            let longest_excluding_downtime_min = [0, 1].map(|side| match &mut downtimes[side] {
-                Some(downtime) => minutes(downtime.longest_delay_excluding_downtime(
-                    workload,
-                    schedules[side],
-                    sides[side].iter().copied(),
-                )),
-                None => max_delay_min[side],
-            });
+            let [before, after] =
+                [0, 1].map(|side| meters[side].longest(sides[side].iter().copied()));
+            let comparable = [
+                allowed.comparable(before).max(allowed.least),
+                allowed.comparable(after),
+            ];
             self.0.push(JudgedWindow {
                 jobs: sides[0].len(),
                 is_unseen,
                 mean_delay_min: [0, 1].map(|side| mean(in_minutes(side)).unwrap_or(0.0)),
                 max_delay_min,
-                longest_excluding_downtime_min,
+                comparable_longest_min: comparable.map(minutes),
+                longest_wait_min: minutes(after.overall()),
             });
         }
     }
 
-    /// The highest ratio, in any window, of the candidate's longest delay to the baseline's. Both
-    /// exclude downtime.
+    /// The highest ratio, in any window, of the candidate's longest delay to the baseline's.
     pub fn worst_longest_ratio(&self) -> Option<f64> {
-        let longest = || {
-            self.0
-                .iter()
-                .map(|window| window.longest_excluding_downtime_min)
-        };
+        let longest = || self.0.iter().map(|window| window.comparable_longest_min);
         let floor = QUIET_FLOOR * longest().map(|[before, _]| before).fold(0.0, f64::max);
         let ratios = longest().filter_map(|[before, after]| ratio(after, before.max(floor)));
         ratios.reduce(f64::max)
@@ -97,7 +97,8 @@ mod tests {
             is_unseen: false,
             mean_delay_min,
             max_delay_min,
-            longest_excluding_downtime_min: max_delay_min,
+            comparable_longest_min: max_delay_min,
+            longest_wait_min: max_delay_min[1],
         };
         let (busy, quiet) = (
             window([100.0, 50.0], [1000.0, 950.0]),

@@ -4,8 +4,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::change::matters;
-use super::metrics::{LONGEST_DELAY, LONGEST_EXCLUDING_DOWNTIME, MEAN_DELAY, METRICS, Sample};
-use super::{Judgement, LARGE_RISE, LEAST_SHARE, Verdict};
+use super::metrics::{MEAN_DELAY, METRICS};
+use super::{Evidence, Judgement, LARGE_RISES, LEAST_SHARE, Verdict};
 use crate::core::model::SiteMap;
 use crate::core::policy::{OrderKind, Policy};
 use crate::core::replay::Replay;
@@ -93,9 +93,15 @@ impl Objection {
     }
 
     /// Returns an objection if the jobs that a filter leaves out lose under the policy. They share
-    /// the cluster with the measured jobs, so a gain can come at their cost. The samples are those
-    /// of the jobs that are left out.
-    pub(super) fn to_loss_outside_filter(baseline: &Sample, policy: &Sample) -> Option<Self> {
+    /// the cluster with the measured jobs, so a gain can come at their cost.
+    pub(super) fn to_loss_outside_filter(baseline: &Evidence, policy: &Evidence) -> Option<Self> {
+        let limits = LARGE_RISES
+            .into_iter()
+            .filter(|&(metric, _)| policy.is_comparable_in(metric));
+        let (baseline, policy) = (
+            baseline.filtered_out.as_ref()?,
+            policy.filtered_out.as_ref()?,
+        );
         let rise = |(metric, allowed): (usize, f64)| {
             let (before, after) = (baseline.value(metric)?, policy.value(metric)?);
             let is_loss = after > before * (1.0 + allowed)
@@ -110,13 +116,10 @@ impl Objection {
         let loss = if policy.rejected > baseline.rejected {
             "the number of jobs that never start rises".into()
         } else {
-            [
-                (MEAN_DELAY, LEAST_SHARE),
-                (LONGEST_DELAY, LARGE_RISE),
-                (LONGEST_EXCLUDING_DOWNTIME, LARGE_RISE),
-            ]
-            .into_iter()
-            .find_map(rise)?
+            [(MEAN_DELAY, LEAST_SHARE)]
+                .into_iter()
+                .chain(limits)
+                .find_map(rise)?
         };
         Some(Self::new(
             format!("the policy also affects the jobs that are filtered out, and for them {loss}"),

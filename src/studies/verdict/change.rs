@@ -5,7 +5,10 @@ use serde::Serialize;
 
 use super::blocks::{self, mean_of_groups};
 use super::evidence::{Evidence, Method};
-use super::metrics::{self, MEAN_DELAY, METRICS, Pooling, Sample, Unit};
+use super::metrics::{
+    self, LONGEST_DELAY, LONGEST_EXCLUDING_DOWNTIME, LONGEST_EXCLUDING_LIMITS, MEAN_DELAY, METRICS,
+    Pooling, Sample, Unit,
+};
 use super::windows;
 use crate::core::replay::breakdown::Kind;
 use crate::core::stats::{extent, mean};
@@ -18,6 +21,15 @@ const LONGEST_MARGIN: f64 = 0.10;
 /// If the mean or the longest delay rises by more than this share, that counts as a loss beside any
 /// gain, even if the rise could be chance.
 pub const LARGE_RISE: f64 = 0.10;
+/// The metrics in which a large rise counts even if it could be chance, each with the share above
+/// which a rise is large. The longest delay excluding limit-bound jobs may double: unlike an outage,
+/// a limit will go on causing longer waits than that on later jobs.
+pub const LARGE_RISES: [(usize, f64); 4] = [
+    (MEAN_DELAY, LARGE_RISE),
+    (LONGEST_DELAY, LARGE_RISE),
+    (LONGEST_EXCLUDING_DOWNTIME, LARGE_RISE),
+    (LONGEST_EXCLUDING_LIMITS, 1.0),
+];
 /// With fewer pairs of replays than this, all of them would agree by chance too often.
 pub const FEWEST_PAIRS: usize = 4;
 
@@ -48,7 +60,7 @@ pub struct Change {
     /// The range in which chance could put the change, as shares of the baseline's value.
     pub interval: [f64; 2],
     /// `None` for a change that could be chance, or is too small to matter. A `Judgement` makes an
-    /// exception for a [`LARGE_RISE`].
+    /// exception for the [`LARGE_RISES`].
     pub direction: Option<Direction>,
     /// Whether the change is at least 5% and noticeable, both on the unchanged trace and on average
     /// over any repeats.
@@ -205,9 +217,9 @@ impl Change {
         })
     }
 
-    /// Whether the value has risen by more than `LARGE_RISE`, and by enough to notice.
-    pub(super) fn is_large_rise(&self) -> bool {
-        self.share() > LARGE_RISE && matters((self.baseline, self.value), self.noticeable)
+    /// Whether the value has risen by more than this share, and by enough to notice.
+    pub(super) fn rises_by_more_than(&self, share: f64) -> bool {
+        self.share() > share && matters((self.baseline, self.value), self.noticeable)
     }
 
     /// Whether the interval includes zero.

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::advice::Objection;
 use super::blocks::{Block, Cut};
-use super::metrics::{Sample, Values};
+use super::metrics::{LONGEST_EXCLUDING_DOWNTIME, LONGEST_EXCLUDING_LIMITS, Sample, Values};
 use super::{periods, subsets};
 use crate::core::replay::Schedule;
 use crate::core::replay::metrics::Metrics;
@@ -46,6 +46,8 @@ pub struct Evidence {
     pub has_other_hardware: bool,
     /// Whether the cluster differs from the baseline's in a way that can change a job's downtime.
     pub has_other_downtime: bool,
+    /// Whether other jobs are limit-bound than on the baseline's cluster.
+    pub has_other_limits: bool,
 }
 
 impl Evidence {
@@ -83,6 +85,17 @@ impl Evidence {
             method: Method::Windows,
             samples,
             ..Self::default()
+        }
+    }
+
+    /// Whether this metric measures the same waits as it does for the baseline. For example, an extra
+    /// node can turn two days of downtime into four hours of queueing, which would look like a rise
+    /// in the longest delay excluding downtime.
+    pub(super) fn is_comparable_in(&self, metric: usize) -> bool {
+        match metric {
+            LONGEST_EXCLUDING_DOWNTIME => !self.has_other_downtime,
+            LONGEST_EXCLUDING_LIMITS => !self.has_other_downtime && !self.has_other_limits,
+            _ => true,
         }
     }
 

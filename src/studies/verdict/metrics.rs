@@ -89,9 +89,16 @@ pub const LONGEST_DELAY: usize = 1;
 pub const IDLE_WHILE_QUEUED: usize = 5;
 pub const SLOWDOWN: usize = 10;
 pub const LONGEST_EXCLUDING_DOWNTIME: usize = 12;
+pub const LONGEST_EXCLUDING_LIMITS: usize = 13;
+/// The longest delays of all jobs. Each leaves out more than the one before it.
+pub const LONGEST_DELAYS: [usize; 3] = [
+    LONGEST_DELAY,
+    LONGEST_EXCLUDING_DOWNTIME,
+    LONGEST_EXCLUDING_LIMITS,
+];
 
 /// All the metrics, with the most important first.
-pub const METRICS: [Metric; 18] = {
+pub const METRICS: [Metric; 19] = {
     use Pooling::{Indivisible, Longest, Mean, Percentile, Sum};
     use Role::{Scorecard, Shown, Watched};
     use Unit::{JobMinutes, Minutes, Ratio, Share, TokenMinutes};
@@ -205,6 +212,14 @@ pub const METRICS: [Metric; 18] = {
             |metrics| metrics.longest_delay_excluding_downtime_min,
         ),
         metric(
+            "longest_delay_excluding_limits",
+            "the longest delay excluding limit-bound jobs",
+            Watched,
+            Minutes,
+            Longest,
+            |metrics| metrics.longest_delay_excluding_limits_min,
+        ),
+        metric(
             "other_delay",
             "the mean delay of other jobs",
             Shown,
@@ -283,6 +298,9 @@ impl Sample {
         // A noticeable delay is half a minute, or less if jobs are very short.
         let delay = (run_time / 10.0).min(0.5);
         let noticeable = |metric: &Metric| match metric.unit {
+            // Few of the remaining jobs may have queued at all, so this value can be close to zero.
+            // A job that only waits for one other job to run is not starving.
+            _ if metric.key == METRICS[LONGEST_EXCLUDING_LIMITS].key => run_time,
             Unit::Minutes => delay,
             // Only a few of the important jobs arrive while the cluster is busy.
             Unit::JobMinutes => {

@@ -24,14 +24,13 @@ mod windows;
 use serde::{Serialize, Serializer};
 
 pub use self::advice::{Advice, Objection};
-pub use self::change::{Change, Direction, FEWEST_PAIRS, LARGE_RISE, LEAST_SHARE};
+pub use self::change::{Change, Direction, FEWEST_PAIRS, LARGE_RISE, LARGE_RISES, LEAST_SHARE};
 pub use self::evidence::{Evidence, Method};
 pub use self::groups::Affected;
 use self::groups::most_affected;
 pub use self::metrics::Sample;
 use self::metrics::{
-    IDLE_WHILE_QUEUED, LONGEST_DELAY, LONGEST_EXCLUDING_DOWNTIME, MEAN_DELAY, METRICS, Role,
-    lower_and_higher, pairs,
+    IDLE_WHILE_QUEUED, LONGEST_DELAYS, MEAN_DELAY, METRICS, Role, lower_and_higher, pairs,
 };
 pub use self::repeats::Repeats;
 pub use self::windows::Estimate;
@@ -215,12 +214,13 @@ fn gain_holds(baseline: &Evidence, policy: &Evidence, metric: usize) -> bool {
         .is_none_or(|(before, after)| after < before && change::matters((before, after), 0.0))
 }
 
-/// Whether downtime makes the baseline's longest delay so long that it could hide a rise. If it does
-/// not, the longest delay excluding downtime would only repeat what the longest delay says.
-fn has_inflated_longest_delay(baseline: &Evidence) -> bool {
+/// Whether the metric at this position of `LONGEST_DELAYS` leaves out a wait of the baseline that is
+/// long enough to hide a rise. If it does not, it would only repeat what an earlier metric says.
+fn leaves_out_a_long_wait(baseline: &Evidence, place: usize) -> bool {
     baseline.samples.iter().any(|sample| {
-        let values = [LONGEST_DELAY, LONGEST_EXCLUDING_DOWNTIME].map(|at| sample.value(at));
-        let pair = values[0].zip(values[1]);
+        let values = LONGEST_DELAYS.map(|metric| sample.value(metric));
+        let previous = values[..place].iter().flatten().copied().next_back();
+        let pair = previous.zip(values[place]);
         pair.is_some_and(|pair| change::matters(pair, 0.0))
     })
 }
@@ -245,12 +245,7 @@ impl Judgement {
     /// Compares a policy with the baseline. `is_far` says that the simulated waits are far from the
     /// recorded ones.
     pub fn of(baseline: &Evidence, policy: &Evidence, is_far: bool) -> Self {
-        let filtered_out = baseline
-            .filtered_out
-            .as_ref()
-            .zip(policy.filtered_out.as_ref());
-        let loss_outside_filter = filtered_out
-            .and_then(|(before, after)| Objection::to_loss_outside_filter(before, after));
+        let loss_outside_filter = Objection::to_loss_outside_filter(baseline, policy);
         let mut judgement = Self {
             verdict: Verdict::Inconclusive,
             advice: Advice::Keep,
@@ -263,15 +258,15 @@ impl Judgement {
             pays_for_backlog: false,
             isolated_gain: None,
             more_rejected: rejected(policy).saturating_sub(rejected(baseline)),
-            has_filtered_out: filtered_out.is_some(),
+            has_filtered_out: baseline.filtered_out.is_some() && policy.filtered_out.is_some(),
             harms_filtered_out: loss_outside_filter.is_some(),
             who_pays: most_affected(baseline, policy, Direction::Worse),
             who_gains: most_affected(baseline, policy, Direction::Better),
         };
-        // This metric cannot compare clusters with different downtime. An extra node can turn two
-        // days of downtime into four hours of queueing, which would look like a rise.
-        if policy.has_other_downtime || !has_inflated_longest_delay(baseline) {
-            judgement.changes[LONGEST_EXCLUDING_DOWNTIME] = None;
+        for (place, metric) in LONGEST_DELAYS.into_iter().enumerate().skip(1) {
+            if !policy.is_comparable_in(metric) || !leaves_out_a_long_wait(baseline, place) {
+                judgement.changes[metric] = None;
+            }
         }
         // More hardware is expected to leave more capacity idle, and less hardware earns no credit
         // for leaving less.
@@ -294,10 +289,10 @@ impl Judgement {
         }
 
         let gains = judgement.main_changes(Direction::Better).next().is_some();
-        for metric in [MEAN_DELAY, LONGEST_DELAY, LONGEST_EXCLUDING_DOWNTIME] {
+        for (metric, large) in LARGE_RISES {
             if let Some(change) = &mut judgement.changes[metric]
                 && gains
-                && change.is_large_rise()
+                && change.rises_by_more_than(large)
             {
                 change.direction = Some(Direction::Worse);
             }

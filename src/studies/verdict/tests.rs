@@ -1,5 +1,7 @@
 //! Tests the rules of the verdict and the advice on invented samples.
-use super::metrics::{LONGEST_DELAY, MEAN_DELAY};
+use super::metrics::{
+    LONGEST_DELAY, LONGEST_EXCLUDING_DOWNTIME, LONGEST_EXCLUDING_LIMITS, MEAN_DELAY,
+};
 use super::*;
 
 const MEDIAN: usize = 6;
@@ -82,6 +84,37 @@ fn a_large_rise_of_the_mean_or_the_longest_delay_spoils_a_gain_even_if_no_repeat
         assert_eq!(with_rise_to(115.0), Verdict::Mixed);
         assert_eq!(with_rise_to(108.0), Verdict::Better);
     }
+}
+
+#[test]
+fn the_longest_delay_excluding_limits_must_rise_clearly_or_more_than_double() {
+    let verdict_on = |longest: [f64; 8]| {
+        let baseline = evidence(&[(LONGEST_EXCLUDING_LIMITS, [20.0; 8])]);
+        let policy = evidence(&[(MEAN_DELAY, [70.0; 8]), (LONGEST_EXCLUDING_LIMITS, longest)]);
+        Judgement::of(&baseline, &policy, false).verdict
+    };
+    let once = |value| std::array::from_fn(|repeat| if repeat == 0 { value } else { 19.0 });
+    assert_eq!(verdict_on([25.0; 8]), Verdict::Mixed);
+    assert_eq!(verdict_on(once(35.0)), Verdict::Better);
+    assert_eq!(verdict_on(once(45.0)), Verdict::Mixed);
+}
+
+#[test]
+fn filtered_out_jobs_lose_nothing_if_a_trial_only_turns_their_downtime_into_queueing() {
+    let with_others = |longest: f64| Evidence {
+        filtered_out: evidence(&[(LONGEST_EXCLUDING_DOWNTIME, [longest; 8])])
+            .samples
+            .pop(),
+        ..evidence(&[])
+    };
+    let is_harmful = |has_other_downtime| {
+        let trial = Evidence {
+            has_other_downtime,
+            ..with_others(50.0)
+        };
+        Judgement::of(&with_others(10.0), &trial, false).harms_filtered_out
+    };
+    assert!(is_harmful(false) && !is_harmful(true));
 }
 
 #[test]

@@ -192,6 +192,8 @@ impl<'t> Trial<'t> {
         if let (Some(before), Some(after)) = (&self.recorded.site, &setup.trace.catalog.site) {
             outcome.evidence.has_other_hardware = before.size != after.size;
             outcome.evidence.has_other_downtime = !has_same_downtime(before, after);
+            outcome.evidence.has_other_limits =
+                before.limit_bound.ones().ne(after.limit_bound.ones());
         }
         if !self.variant.jobs.is_empty() {
             let cause = "the trial changes the jobs, and no setting of the cluster can do that";

@@ -58,6 +58,9 @@ pub struct Site {
     pub other_seats: Vec<Vec<Seat>>,
     pub links: Arc<Links>,
     pub earlier_usage: Arc<EarlierUsage>,
+    /// The [`Request::row`] of each job that would wait at a limit even on a cluster of unlimited
+    /// size, or that such a job would wait for.
+    pub limit_bound: fixedbitset::FixedBitSet,
 }
 
 /// The fair-share usage of the jobs that ended before the record begins.

@@ -8,11 +8,9 @@ use crate::core::replay::linked::Pipelines;
 use crate::core::workload::time::{HOUR, MINUTE, Span, round_from, round_millis};
 use crate::fronts::report::numbers::{count, counted, enumerated, percent, whole_percent};
 use crate::studies::replay::{Run, Vocabulary};
-use crate::studies::verdict::metrics::{
-    LONGEST_DELAY, LONGEST_EXCLUDING_DOWNTIME, MEAN_DELAY, METRICS, Role, Unit,
-};
+use crate::studies::verdict::metrics::{LONGEST_DELAYS, MEAN_DELAY, METRICS, Role, Unit};
 use crate::studies::verdict::{
-    Advice, Affected, Basis, Change, Direction, FEWEST_PAIRS, Judgement, LARGE_RISE, Objection,
+    Advice, Affected, Basis, Change, Direction, FEWEST_PAIRS, Judgement, LARGE_RISES, Objection,
     Verdict,
 };
 
@@ -343,15 +341,18 @@ fn gains_and_losses(policy: &str, judgement: &Judgement, is_same: bool, words: W
             )
         }
         Verdict::Mixed => {
-            let unclear = judgement
-                .main_changes(Direction::Worse)
-                .find(|(_, change)| change.could_be_chance());
-            let caveat = unclear.map(|(metric, _)| {
+            let is_unclear_loss = |&(metric, _): &(usize, f64)| {
+                judgement.changes[metric].is_some_and(|change| {
+                    change.direction == Some(Direction::Worse) && change.could_be_chance()
+                })
+            };
+            let unclear = LARGE_RISES.into_iter().find(is_unclear_loss);
+            let caveat = unclear.map(|(metric, large)| {
                 format!(
                     " The rise in {} could be chance, but it counts as a loss because it is \
                      more than {}.",
                     METRICS[metric].name,
-                    whole_percent(LARGE_RISE)
+                    whole_percent(large)
                 )
             });
             format!(
@@ -408,9 +409,12 @@ pub fn next_step(runs: &[Run]) -> Option<String> {
             shlex::try_quote(first.policy.trim_end_matches(Policy::ORACLE)).ok()?
         ));
     };
-    let is_tail_worse = judgement
+    // The baseline's value of a longest delay that has risen. If several have, this is the shortest.
+    let exceeded_longest = judgement
         .main_changes(Direction::Worse)
-        .any(|(metric, _)| [LONGEST_DELAY, LONGEST_EXCLUDING_DOWNTIME].contains(&metric));
+        .filter(|(metric, _)| LONGEST_DELAYS.contains(metric))
+        .map(|(_, change)| change.baseline)
+        .reduce(f64::min);
     let mean_gains = judgement
         .main_changes(Direction::Better)
         .any(|(metric, _)| metric == MEAN_DELAY);
@@ -424,9 +428,7 @@ pub fn next_step(runs: &[Run]) -> Option<String> {
             "try a policy that differs more, or a longer part of the trace.".into()
         }
         Verdict::Inconclusive => "leave out --repeats to get a verdict.".into(),
-        _ if is_tail_worse && mean_gains && !run.has_guard => {
-            let longest = first.metrics.longest_delay_excluding_downtime_min;
-            let longest = longest.unwrap_or(first.metrics.delay_min?.max);
+        _ if let Some(longest) = exceeded_longest.filter(|_| mean_gains && !run.has_guard) => {
             let half = round_millis(longest * MINUTE as f64 / 2.0);
             let guard = Span(round_from(
                 half.max(1),
