@@ -474,6 +474,8 @@ fn a_policy_that_needs_a_service_is_adopted_only_on_one_pool_without_limits() {
     assert_eq!(advice_on(node, "history"), "keep");
     let limited = pool("a") + "[[limits]]\nper = 'group'\nresource = 'jobs'\nmost = 1";
     assert_eq!(advice_on(&limited, "history"), "keep");
+    let classical = folder.json("replay t.csv --cluster c.toml -p fcfs -p sjf:estimates=history");
+    assert_eq!(answer(&classical["runs"][1]), json!(["better", "keep"]));
     let summary = folder.run(&tuning("history"));
     assert!(summary.contains("again with --for onnx"), "{summary}");
     assert_eq!(advice_on(&limited, "declared"), "adopt");

@@ -14,7 +14,7 @@ mod first_run;
 mod forecasting;
 mod judging;
 mod learning;
-mod limit_bound;
+mod limit_waits;
 mod logs;
 mod main_job;
 // The pages show results to the last digit, and another system's mathematics library could differ.

@@ -662,7 +662,7 @@ impl SiteBuilder {
             other_seats,
             links: Arc::default(),
             earlier_usage,
-            limit_bound: Default::default(),
+            limit_waits: Arc::default(),
         };
         settle_preemption(&mut site);
         site

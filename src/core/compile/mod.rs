@@ -6,14 +6,14 @@
 //! - `seats` finds the ways in which each job can run, with the help of `builder` and `constraint`.
 //! - `links` finds dependencies and array throttles.
 //! - `used_limits` and `earlier_usage` derive limits and fair-share usage from the jobs that ran.
-//! - `limit_bound` finds the jobs whose waits are mainly due to a limit.
+//! - `limit_waits` finds how long limits alone could keep each job waiting.
 
 mod builder;
 mod config;
 pub mod constraint;
 mod earlier_usage;
 mod later;
-mod limit_bound;
+mod limit_waits;
 mod links;
 mod order;
 mod record;
@@ -162,7 +162,7 @@ pub fn compile(
         found.warnings.extend(used_limits::lost_limits(&site, &log));
     }
     if plan.now.is_none() {
-        site.limit_bound = limit_bound::find(&site, &log, trace);
+        site.limit_waits = limit_waits::find(&site, &log, trace);
     }
     let earlier = cluster.earlier_usage.clone().unwrap_or_else(|| {
         let from = plan.complete_from.map_or(origin, |time| time.max(origin));

@@ -66,9 +66,12 @@ pub struct Metrics {
     /// This is only set if the simulated cluster has outages or reservations.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub longest_delay_excluding_downtime_min: Option<f64>,
-    /// This excludes both downtime and the limit-bound jobs. It is only set if there are such jobs.
+    /// This excludes both downtime and waits at limits. It is only set if limits make jobs wait.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub longest_delay_excluding_limits_min: Option<f64>,
+    /// The smallest change in that longest delay that matters.
+    #[serde(skip)]
+    pub usual_run_time_min: Option<f64>,
     pub idle_token_min_while_queued: f64,
     pub idle_token_min_while_passed_over: f64,
     pub important_held_job_min_at_high_usage: f64,
@@ -179,7 +182,7 @@ impl Metrics {
         let makespan = makespan(workload, schedule);
         let count = |fate| records().filter(|record| record.fate == fate).count();
         let mut meter = DelayMeter::new(workload, schedule);
-        let (has_downtime, has_limits) = (meter.has_downtime(), meter.has_limit_bound_jobs());
+        let (has_downtime, has_limits) = (meter.has_downtime(), meter.has_limit_waits());
         let longest = match has_downtime || has_limits {
             true => meter.longest(delays()),
             false => LongestDelays::default(),
@@ -192,8 +195,11 @@ impl Metrics {
             } else {
                 delay_min
             },
-            longest_delay_excluding_downtime_min: has_downtime.then(|| minutes(longest.overall())),
-            longest_delay_excluding_limits_min: has_limits.then(|| minutes(longest.unbound)),
+            longest_delay_excluding_downtime_min: has_downtime
+                .then(|| minutes(longest.excluding_downtime)),
+            longest_delay_excluding_limits_min: has_limits
+                .then(|| minutes(longest.excluding_limits)),
+            usual_run_time_min: has_limits.then(|| minutes(meter.usual_run_time())),
             idle_token_min_while_queued: totals.idle_while_queued,
             idle_token_min_while_passed_over: totals.idle_while_passed_over,
             important_held_job_min_at_high_usage: totals.important_held,

@@ -118,6 +118,14 @@ impl Columns {
             value: values,
         } in &settings.filters
         {
+            // Headers are matched without their punctuation, so `user!=x` would mean `user=x`.
+            if name.trim_end().ends_with(['!', '<', '>', '~']) && !layout.headers.contains(name) {
+                return Err(Error::setting(
+                    "%s can only test for equal values; list the values to keep, as in \
+                     partition=cpu,gpu",
+                    &["where"],
+                ));
+            }
             let of_field = name
                 .parse()
                 .ok()

@@ -6,7 +6,7 @@ use super::objective::Objective;
 use super::trial::Trial;
 use super::windows::{JudgedWindow, Windows};
 use crate::core::model::Promise;
-use crate::studies::verdict::metrics::{LONGEST_DELAY, LONGEST_DELAYS, METRICS};
+use crate::studies::verdict::metrics::{LONGEST_DELAY, LONGEST_EXCLUDING_DOWNTIME, METRICS};
 use crate::studies::verdict::{Advice, Change, Direction, Judgement, Objection, Verdict};
 
 pub struct Assessment {
@@ -112,10 +112,10 @@ fn ratio_in_words((metric, change): (usize, Change)) -> String {
 fn missed_limit(judgement: &Judgement, objective: &Objective) -> Option<Objection> {
     let missed = |metric: usize| {
         let limit = objective.limit(METRICS[metric].key)?;
-        // As in the search, the limit on the longest delay does not apply to unavoidable waits.
-        let is_judged = |&metric: &usize| judgement.changes[metric].is_some();
+        // As in the search, the limit on the longest delay does not apply to downtime.
+        let has_downtime = judgement.changes[LONGEST_EXCLUDING_DOWNTIME].is_some();
         let metric = match metric {
-            LONGEST_DELAY => LONGEST_DELAYS.into_iter().rfind(is_judged)?,
+            LONGEST_DELAY if has_downtime => LONGEST_EXCLUDING_DOWNTIME,
             metric => metric,
         };
         let change = judgement.changes[metric]?;

@@ -61,9 +61,9 @@ pub struct Guards {
 
 impl Guards {
     pub fn fixed(scenarios: &Scenarios) -> Self {
-        // If limit-bound jobs wait longest, the usual guards may be too loose for all other jobs.
+        // If a limit causes the longest delay, the usual guards may be too loose for all other jobs.
         let tighter = SHARES
-            .map(|share| rounded(share * scenarios.unbound_share))
+            .map(|share| rounded(share * scenarios.share_without_limits))
             .into_iter()
             .filter(|&share| share < SHARES[0]);
         Self {

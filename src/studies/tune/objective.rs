@@ -50,7 +50,10 @@ pub struct MetricValues([f64; GOALS.len()]);
 impl MetricValues {
     pub fn of_baseline(workload: &Workload, schedule: &Schedule) -> (Self, LongestAllowed) {
         let allowed = LongestAllowed::by(workload, schedule);
-        (Self::of(workload, schedule, allowed.unbound), allowed)
+        (
+            Self::of(workload, schedule, allowed.without_limits),
+            allowed,
+        )
     }
 
     pub fn of_candidate(workload: &Workload, schedule: &Schedule, allowed: LongestAllowed) -> Self {

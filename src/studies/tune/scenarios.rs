@@ -48,8 +48,8 @@ pub struct Scenarios<'t> {
     rules: Rules,
     /// The baseline's longest delay at the recorded load, excluding downtime.
     pub longest_delay: Millis,
-    /// The baseline's longest delay excluding limit-bound jobs, as a share of `longest_delay`.
-    pub unbound_share: f64,
+    /// The share of `longest_delay` that [`LongestAllowed`] allows a job that waits at no limit.
+    pub share_without_limits: f64,
     /// Whether the window was short enough to be replayed in one part.
     pub is_whole: bool,
 }
@@ -229,17 +229,17 @@ impl<'t> Scenarios<'t> {
             let longest = recorded.map(|scenario| delay(scenario.allowed)).max();
             seconds(longest.unwrap_or(0)) + SOFTENING
         };
-        let longest_s = longest_of(|allowed| allowed.overall);
-        let unbound_s = longest_of(|allowed| allowed.unbound);
+        let longest_s = longest_of(|allowed| allowed.with_limits);
+        let without_limits_s = longest_of(|allowed| allowed.without_limits);
         for (_, values) in &mut scenarios {
-            let floored = values.longest_delay_s().max(unbound_s * QUIET_FLOOR);
+            let floored = values.longest_delay_s().max(without_limits_s * QUIET_FLOOR);
             *values = values.with_longest_delay(floored);
         }
         Ok(Self {
             scenarios,
             rules,
             longest_delay: (longest_s * SECOND as f64) as Millis,
-            unbound_share: unbound_s / longest_s,
+            share_without_limits: without_limits_s / longest_s,
             is_whole: jobs <= MOST_JOBS_IN_PART,
         })
     }

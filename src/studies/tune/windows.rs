@@ -72,7 +72,7 @@ impl Windows {
                 mean_delay_min: [0, 1].map(|side| mean(in_minutes(side)).unwrap_or(0.0)),
                 max_delay_min,
                 comparable_longest_min: comparable.map(minutes),
-                longest_wait_min: minutes(after.overall()),
+                longest_wait_min: minutes(after.excluding_downtime),
             });
         }
     }

@@ -82,8 +82,10 @@ impl Objection {
     pub fn to_serving(replay: &Replay) -> Option<Self> {
         let needs_service = match &replay.policy.order {
             OrderKind::Plan(..) => true,
-            OrderKind::Model(model) => !model.steering.needs_besides_a_score().is_empty(),
-            _ => false,
+            // `ares advise` can learn the estimates for a site factor.
+            OrderKind::Multifactor(_, Some(_)) => false,
+            OrderKind::Model(model) if !model.steering.needs_besides_a_score().is_empty() => true,
+            _ => replay.policy.history.is_some(),
         };
         let unknown = replay.unknown_to_a_service().filter(|_| needs_service)?;
         Some(Self::new(
@@ -95,7 +97,7 @@ impl Objection {
     /// Returns an objection if the jobs that a filter leaves out lose under the policy. They share
     /// the cluster with the measured jobs, so a gain can come at their cost.
     pub(super) fn to_loss_outside_filter(baseline: &Evidence, policy: &Evidence) -> Option<Self> {
-        let limits = LARGE_RISES
+        let large_rises = LARGE_RISES
             .into_iter()
             .filter(|&(metric, _)| policy.is_comparable_in(metric));
         let (baseline, policy) = (
@@ -118,7 +120,7 @@ impl Objection {
         } else {
             [(MEAN_DELAY, LEAST_SHARE)]
                 .into_iter()
-                .chain(limits)
+                .chain(large_rises)
                 .find_map(rise)?
         };
         Some(Self::new(

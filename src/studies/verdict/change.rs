@@ -22,8 +22,8 @@ const LONGEST_MARGIN: f64 = 0.10;
 /// gain, even if the rise could be chance.
 pub const LARGE_RISE: f64 = 0.10;
 /// The metrics in which a large rise counts even if it could be chance, each with the share above
-/// which a rise is large. The longest delay excluding limit-bound jobs may double: unlike an outage,
-/// a limit will go on causing longer waits than that on later jobs.
+/// which a rise is large. The longest delay excluding waits at limits gets more room, because those
+/// waits recur, so the longest delay that users see has not risen. An outage may not recur.
 pub const LARGE_RISES: [(usize, f64); 4] = [
     (MEAN_DELAY, LARGE_RISE),
     (LONGEST_DELAY, LARGE_RISE),

@@ -46,8 +46,6 @@ pub struct Evidence {
     pub has_other_hardware: bool,
     /// Whether the cluster differs from the baseline's in a way that can change a job's downtime.
     pub has_other_downtime: bool,
-    /// Whether other jobs are limit-bound than on the baseline's cluster.
-    pub has_other_limits: bool,
 }
 
 impl Evidence {
@@ -92,11 +90,8 @@ impl Evidence {
     /// node can turn two days of downtime into four hours of queueing, which would look like a rise
     /// in the longest delay excluding downtime.
     pub(super) fn is_comparable_in(&self, metric: usize) -> bool {
-        match metric {
-            LONGEST_EXCLUDING_DOWNTIME => !self.has_other_downtime,
-            LONGEST_EXCLUDING_LIMITS => !self.has_other_downtime && !self.has_other_limits,
-            _ => true,
-        }
+        !self.has_other_downtime
+            || ![LONGEST_EXCLUDING_DOWNTIME, LONGEST_EXCLUDING_LIMITS].contains(&metric)
     }
 
     /// Drops the groups, which take most of the space and are only needed to say who pays or gains.

@@ -213,7 +213,7 @@ pub const METRICS: [Metric; 19] = {
         ),
         metric(
             "longest_delay_excluding_limits",
-            "the longest delay excluding limit-bound jobs",
+            "the longest delay excluding waits at limits",
             Watched,
             Minutes,
             Longest,
@@ -298,9 +298,10 @@ impl Sample {
         // A noticeable delay is half a minute, or less if jobs are very short.
         let delay = (run_time / 10.0).min(0.5);
         let noticeable = |metric: &Metric| match metric.unit {
-            // Few of the remaining jobs may have queued at all, so this value can be close to zero.
-            // A job that only waits for one other job to run is not starving.
-            _ if metric.key == METRICS[LONGEST_EXCLUDING_LIMITS].key => run_time,
+            // This value can be close to zero, where any small wait would be a large rise.
+            _ if metric.key == METRICS[LONGEST_EXCLUDING_LIMITS].key => {
+                metrics.usual_run_time_min.unwrap_or(0.0).max(delay)
+            }
             Unit::Minutes => delay,
             // Only a few of the important jobs arrive while the cluster is busy.
             Unit::JobMinutes => {

@@ -30,7 +30,8 @@ pub use self::groups::Affected;
 use self::groups::most_affected;
 pub use self::metrics::Sample;
 use self::metrics::{
-    IDLE_WHILE_QUEUED, LONGEST_DELAYS, MEAN_DELAY, METRICS, Role, lower_and_higher, pairs,
+    IDLE_WHILE_QUEUED, LONGEST_DELAYS, LONGEST_EXCLUDING_LIMITS, MEAN_DELAY, METRICS, Role,
+    lower_and_higher, pairs,
 };
 pub use self::repeats::Repeats;
 pub use self::windows::Estimate;
@@ -267,6 +268,10 @@ impl Judgement {
             if !policy.is_comparable_in(metric) || !leaves_out_a_long_wait(baseline, place) {
                 judgement.changes[metric] = None;
             }
+        }
+        // This metric falls if a policy merely moves waits onto the jobs that are behind a limit.
+        if let Some(change) = &mut judgement.changes[LONGEST_EXCLUDING_LIMITS] {
+            change.direction.take_if(|way| *way == Direction::Better);
         }
         // More hardware is expected to leave more capacity idle, and less hardware earns no credit
         // for leaving less.

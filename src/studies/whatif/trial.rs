@@ -74,9 +74,9 @@ fn has_same_downtime(before: &Site, after: &Site) -> bool {
     let nodes_of = |partition: &Partition| partition.nodes.clone();
     let [nodes_before, nodes_after] =
         [before, after].map(|site| site.config.partitions.iter().map(nodes_of));
-    before.size == after.size
-        && nodes_before.eq(nodes_after)
-        && before.calendar.changes == after.calendar.changes
+    let has_same_nodes = before.size == after.size && nodes_before.eq(nodes_after);
+    before.calendar.changes == after.calendar.changes
+        && (has_same_nodes || before.calendar.changes.is_empty())
 }
 
 /// The changed site with its jobs.
@@ -164,6 +164,12 @@ impl<'t> Trial<'t> {
             );
         }
         (setup.window, _) = setup.resolve(&trace.settings.window)?;
+        // The same waits are subtracted from the delays on both sides, whatever the trial's limits.
+        if let Some(before) = &recorded.site
+            && let Some(after) = &mut Arc::make_mut(&mut setup.trace.catalog).site
+        {
+            Arc::make_mut(after).limit_waits = before.limit_waits.clone();
+        }
         Ok(Changed {
             setup,
             policy: policies.swap_remove(0),
@@ -192,8 +198,6 @@ impl<'t> Trial<'t> {
         if let (Some(before), Some(after)) = (&self.recorded.site, &setup.trace.catalog.site) {
             outcome.evidence.has_other_hardware = before.size != after.size;
             outcome.evidence.has_other_downtime = !has_same_downtime(before, after);
-            outcome.evidence.has_other_limits =
-                before.limit_bound.ones().ne(after.limit_bound.ones());
         }
         if !self.variant.jobs.is_empty() {
             let cause = "the trial changes the jobs, and no setting of the cluster can do that";

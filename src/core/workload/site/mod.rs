@@ -58,9 +58,9 @@ pub struct Site {
     pub other_seats: Vec<Vec<Seat>>,
     pub links: Arc<Links>,
     pub earlier_usage: Arc<EarlierUsage>,
-    /// The [`Request::row`] of each job that would wait at a limit even on a cluster of unlimited
-    /// size, or that such a job would wait for.
-    pub limit_bound: fixedbitset::FixedBitSet,
+    /// How long a limit could keep each job waiting even on a cluster of unlimited size. This is
+    /// indexed by [`Request::row`], and is empty if no job would wait.
+    pub limit_waits: Arc<[Millis]>,
 }
 
 /// The fair-share usage of the jobs that ended before the record begins.
