@@ -152,7 +152,13 @@ fn a_wrong_value_is_sought_in_its_own_table() {
 fn a_filter_that_compares_in_another_way_is_not_read_as_a_test_for_equality() {
     let folder = Folder::empty();
     folder.write("t.csv", "submit_s,runtime_s,tokens,user\n0,60,4,ann\n");
-    for filter in ["user!=ann", "tokens>=4", "tokens<=4", "user~=ann"] {
+    for filter in [
+        "user!=ann",
+        "tokens>=4",
+        "tokens<=4",
+        "user~=ann",
+        "!user=ann",
+    ] {
         let said = folder.fails(2, &format!("replay t.csv --capacity 4 --where {filter}"));
         assert!(said.contains("--where can only test for equal"), "{said}");
     }

@@ -486,6 +486,21 @@ fn a_policy_that_needs_a_service_is_adopted_only_on_one_pool_without_limits() {
 }
 
 #[test]
+fn on_nodes_learned_estimates_are_no_obstacle_if_slurm_need_not_backfill_with_them() {
+    let folder = with_bursts("limit_s", every_two_hours(2), loose_limit);
+    folder.write("c.toml", "[[nodes]]\nnames = 'a'\ncpus = 1");
+    folder.write("short.toml", "score = 'limit'");
+    let answer_of = |line: &str| answer(&folder.json(line)["runs"][1]);
+    let site_factor = "replay t.csv --cluster c.toml -p fcfs -p multifactor:site=short.toml";
+    for (estimates, advice) in [("history-rank", "adopt"), ("history", "keep")] {
+        let line = format!("{site_factor},site-refresh=1s,estimates={estimates}");
+        assert_eq!(answer_of(&line), json!(["better", advice]));
+    }
+    let trial = "whatif t.csv --cluster c.toml --estimates history --try nodes=+1";
+    assert_eq!(answer_of(trial), json!(["better", "adopt"]));
+}
+
+#[test]
 fn plan_is_not_adopted_if_its_replay_depends_on_tiers_or_on_priority_weights() {
     // Only the first job of each burst is in the partition `q`, so a tier does not change the order.
     let folder = with_bursts("limit_s,partition", every_two_hours(3), |run_time| {

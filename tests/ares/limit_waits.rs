@@ -84,6 +84,30 @@ fn long_jobs_behind_a_limit_do_not_make_a_rise_too_small_to_notice() {
 }
 
 #[test]
+fn subtracting_a_wait_at_a_limit_does_not_magnify_a_small_rise() {
+    // Each day, one user keeps four tokens busy for 15 hours, and so never reaches the limit of nine
+    // jobs. Near the end, shortest-first lets one round of other users' jobs pass.
+    let day = |at: usize| {
+        let others = (0..4).map(move |user| format!("{},1500,1,1600,u{user}\n", at + 835 * 60));
+        format!("{at},1800,1,2000,bulk\n").repeat(120) + &String::from_iter(others)
+    };
+    let rows = String::from_iter((0..6 * DAY).step_by(DAY).map(day));
+    let folder = Folder::empty();
+    folder.write(
+        "t.csv",
+        format!("submit_s,runtime_s,tokens,limit_s,user\n{rows}"),
+    );
+    folder.write(
+        "c.toml",
+        "[[pools]]\nname = 'a'\nsize = 4\n[[limits]]\nper = 'user'\nresource = 'jobs'\nmost = 9",
+    );
+    let run = &folder.json(COMPARISON)["runs"][1];
+    assert_eq!(before_and_after(run, "longest_delay"), [870.0, 895.0]);
+    assert_eq!(before_and_after(run, METRIC), [90.0, 115.0]);
+    assert!(run["changes"][METRIC]["direction"].is_null());
+}
+
+#[test]
 fn a_fall_is_no_gain() {
     let run = &with_streams("").json("replay t.csv --cluster c.toml -p sjf -p fcfs")["runs"][1];
     assert_eq!(before_and_after(run, METRIC), [151.0, 16.0]);

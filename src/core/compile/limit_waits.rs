@@ -112,17 +112,13 @@ pub fn find(site: &Site, log: &JobLog, trace: &Trace) -> Arc<[Millis]> {
     }
 }
 
-/// Whether the limit applies to one user, one account or one array. A limit on everyone's jobs acts
-/// like the size of the cluster, so the order decides who waits for it. `root` is the association of
-/// all accounts.
+/// Whether the limit applies to one user or one account. A limit on everyone's jobs acts like the size
+/// of the cluster, so the order decides who waits for it. A wait for an array's throttle is not part
+/// of the delay in the first place. `root` is the association of all accounts.
 fn has_one_owner(counter: &LimitCounter, root: Option<Setter>) -> bool {
-    match &counter.key {
-        Some(key) if key.member.is_empty() => {
-            key.setter.is_association() && Some(key.setter) != root
-        }
-        Some(_) => true,
-        None => counter.reason == LimitCounter::OF_ARRAY,
-    }
+    counter.key.as_ref().is_some_and(|key| {
+        !key.member.is_empty() || (key.setter.is_association() && Some(key.setter) != root)
+    })
 }
 
 /// The job's claim on each limit that applies to it, with the position of that limit's counter.

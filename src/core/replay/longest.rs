@@ -17,6 +17,8 @@ pub struct LongestDelays {
     pub excluding_downtime: Millis,
     /// This excludes both downtime and waits at limits.
     pub excluding_limits: Millis,
+    /// What was subtracted for limits from the job that sets `excluding_limits`.
+    pub at_limits: Millis,
 }
 
 impl LongestDelays {
@@ -75,7 +77,9 @@ impl<'r> DelayMeter<'r> {
                 downtime.during(&self.workload.requests[job], arrival..arrival + delay)
             });
             found.excluding_downtime = found.excluding_downtime.max(delay - lost);
-            found.excluding_limits = found.excluding_limits.max(delay - lost - at_limits);
+            if delay - lost - at_limits > found.excluding_limits {
+                (found.excluding_limits, found.at_limits) = (delay - lost - at_limits, at_limits);
+            }
         }
         found
     }

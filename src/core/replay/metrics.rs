@@ -69,7 +69,10 @@ pub struct Metrics {
     /// This excludes both downtime and waits at limits. It is only set if limits make jobs wait.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub longest_delay_excluding_limits_min: Option<f64>,
-    /// The smallest change in that longest delay that matters.
+    /// The part of that job's delay that was subtracted for limits.
+    #[serde(skip)]
+    pub subtracted_for_limits_min: f64,
+    /// The mean run time of the jobs that wait at no limit. It is only set if other jobs do.
     #[serde(skip)]
     pub usual_run_time_min: Option<f64>,
     pub idle_token_min_while_queued: f64,
@@ -199,6 +202,7 @@ impl Metrics {
                 .then(|| minutes(longest.excluding_downtime)),
             longest_delay_excluding_limits_min: has_limits
                 .then(|| minutes(longest.excluding_limits)),
+            subtracted_for_limits_min: minutes(longest.at_limits),
             usual_run_time_min: has_limits.then(|| minutes(meter.usual_run_time())),
             idle_token_min_while_queued: totals.idle_while_queued,
             idle_token_min_while_passed_over: totals.idle_while_passed_over,

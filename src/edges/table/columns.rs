@@ -119,7 +119,7 @@ impl Columns {
         } in &settings.filters
         {
             // Headers are matched without their punctuation, so `user!=x` would mean `user=x`.
-            if name.trim_end().ends_with(['!', '<', '>', '~']) && !layout.headers.contains(name) {
+            if name.contains(['!', '<', '>', '~', '^']) && !layout.headers.contains(name) {
                 return Err(Error::setting(
                     "%s can only test for equal values; list the values to keep, as in \
                      partition=cpu,gpu",

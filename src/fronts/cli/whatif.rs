@@ -17,7 +17,7 @@ const CHANGES: &str = "A change to simulate (repeatable). To try several changes
 - `PriorityWeightAge=5000` or `bf_window=2880`: a setting or a scheduler parameter
 - `'PartitionName=gpu MaxTime=1-0'`: a partition's setting; NodeName= changes nodes
 - `'QOS=normal MaxJobsPU=20'`: a limit of a QOS; Account= and User= work too
-- `MaxJobsPU=12`: a limit for all users, in every QOS
+- `MaxJobsPU=12`: a limit for all users, in addition to those of each QOS
 - `'Account=bio Share=50'`: an account's fair share
 - `nodes=+2:gpu` or `memory=+50%:gpu`: hardware, named by a partition, feature or node
 - `load=+20%`: the amount of submitted work

@@ -62,6 +62,7 @@ mod tests {
             allowed.comparable(LongestDelays {
                 excluding_downtime,
                 excluding_limits,
+                at_limits: 0,
             })
         };
         assert_eq!(comparable(1100, 80, 1100), 80);

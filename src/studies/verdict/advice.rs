@@ -82,8 +82,10 @@ impl Objection {
     pub fn to_serving(replay: &Replay) -> Option<Self> {
         let needs_service = match &replay.policy.order {
             OrderKind::Plan(..) => true,
-            // `ares advise` can learn the estimates for a site factor.
-            OrderKind::Multifactor(_, Some(_)) => false,
+            // `ares advise` can score with learned estimates, but Slurm cannot backfill with them.
+            OrderKind::Multifactor(_, Some(_)) => {
+                replay.policy.history.is_some() && replay.policy.reserve.is_some()
+            }
             OrderKind::Model(model) if !model.steering.needs_besides_a_score().is_empty() => true,
             _ => replay.policy.history.is_some(),
         };
@@ -107,7 +109,10 @@ impl Objection {
         let rise = |(metric, allowed): (usize, f64)| {
             let (before, after) = (baseline.value(metric)?, policy.value(metric)?);
             let is_loss = after > before * (1.0 + allowed)
-                && matters((before, after), baseline.noticeable[metric]);
+                && matters(
+                    (before, after),
+                    baseline.noticeable_against(policy, metric)?,
+                );
             let name = METRICS[metric].name;
             let (unit, unit_name, decimals) = fitting_unit(round_millis(after * MINUTE as f64));
             let [before, after] = [before, after].map(|time| time / minutes(unit));

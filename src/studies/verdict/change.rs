@@ -22,8 +22,8 @@ const LONGEST_MARGIN: f64 = 0.10;
 /// gain, even if the rise could be chance.
 pub const LARGE_RISE: f64 = 0.10;
 /// The metrics in which a large rise counts even if it could be chance, each with the share above
-/// which a rise is large. The longest delay excluding waits at limits gets more room, because those
-/// waits recur, so the longest delay that users see has not risen. An outage may not recur.
+/// which a rise is large. The share is higher if waits at limits are excluded. Those waits will still
+/// set the longest delay on later jobs, whereas the next period may have no outage.
 pub const LARGE_RISES: [(usize, f64); 4] = [
     (MEAN_DELAY, LARGE_RISE),
     (LONGEST_DELAY, LARGE_RISE),
@@ -184,7 +184,10 @@ impl Change {
         of_sample: impl Fn(&Sample) -> Option<f64>,
         resample: impl FnOnce() -> Vec<(f64, f64)>,
     ) -> Option<Self> {
-        let noticeable = *baseline.samples.first()?.noticeable.get(metric)?;
+        let noticeable = baseline
+            .samples
+            .first()?
+            .noticeable_against(policy.samples.first()?, metric)?;
         let exact @ (before, after) = (
             of_sample(baseline.samples.first()?)?,
             of_sample(policy.samples.first()?)?,

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::LARGE_RISE;
 use crate::core::replay::breakdown::{Group, Kind, WITH_SLA};
 use crate::core::replay::metrics::Metrics;
 
@@ -298,10 +299,11 @@ impl Sample {
         // A noticeable delay is half a minute, or less if jobs are very short.
         let delay = (run_time / 10.0).min(0.5);
         let noticeable = |metric: &Metric| match metric.unit {
-            // This value can be close to zero, where any small wait would be a large rise.
-            _ if metric.key == METRICS[LONGEST_EXCLUDING_LIMITS].key => {
-                metrics.usual_run_time_min.unwrap_or(0.0).max(delay)
-            }
+            // The subtraction can leave almost nothing, so that any small wait would be a large
+            // rise. A change must therefore also matter beside the part that was subtracted.
+            _ if metric.key == METRICS[LONGEST_EXCLUDING_LIMITS].key => delay
+                .max(metrics.usual_run_time_min.unwrap_or(0.0))
+                .max(LARGE_RISE * metrics.subtracted_for_limits_min),
             Unit::Minutes => delay,
             // Only a few of the important jobs arrive while the cluster is busy.
             Unit::JobMinutes => {
@@ -329,6 +331,17 @@ impl Sample {
                 .map(|kind| (kind, groups_of(kind)))
                 .collect(),
         }
+    }
+
+    /// The smallest change that anyone would notice from this sample, which is the baseline's, to
+    /// the policy's.
+    pub(super) fn noticeable_against(&self, policy: &Self, metric: usize) -> Option<f64> {
+        let own = *self.noticeable.get(metric)?;
+        Some(match metric {
+            // A different job can set this value on each side.
+            LONGEST_EXCLUDING_LIMITS => own.max(*policy.noticeable.get(metric)?),
+            _ => own,
+        })
     }
 
     pub fn group(&self, kind: Kind, name: &str) -> Option<(usize, f64)> {

@@ -66,7 +66,8 @@ pub(super) fn change(baseline: &[Sample], policy: &[Sample], metric: usize) -> O
     let noticeable = mean(
         baseline
             .iter()
-            .filter_map(|window| window.noticeable.get(metric).copied()),
+            .zip(policy)
+            .filter_map(|(before, after)| before.noticeable_against(after, metric)),
     )?;
     let is_sizeable =
         share(difference.mean).abs() >= LEAST_SHARE && difference.mean.abs() >= noticeable;

@@ -53,7 +53,11 @@ pub struct Outcome {
 impl Outcome {
     /// `run` is the result of the `replay`. The caller adds any repeats later.
     pub fn of(setup: &Setup, replay: &Replay, run: &Run, method: Method) -> Result<Self> {
-        let evidence = setup.evidence_of(replay, run, method)?;
+        let mut evidence = setup.evidence_of(replay, run, method)?;
+        // A trial changes the cluster and keeps the policy, so nothing has to be served.
+        if evidence.objection == Objection::to_serving(replay) {
+            evidence.objection = None;
+        }
         let finishes = run
             .schedule
             .jobs
