@@ -1,6 +1,6 @@
 //! Tests that an outage neither hides a loss from the verdict nor misleads a tuning.
 
-use crate::support::{Folder, number, run_of};
+use crate::support::{Folder, before_and_after, number, run_of};
 
 const HOUR: usize = 3600;
 const DAY: usize = 24 * HOUR;
@@ -41,9 +41,7 @@ fn an_outage_does_not_hide_that_a_policy_starves_jobs() {
     let folder = with_outage(streams(2 * DAY, 5 * DAY), 0);
     let line = "replay t.csv --cluster c.toml -p fcfs -p sjf";
     let run = &folder.json(line)["runs"][1];
-    let change = |metric: &str| {
-        ["baseline", "value"].map(|side| number(run, &format!("/changes/{metric}/{side}")).round())
-    };
+    let change = |metric: &str| before_and_after(run, metric);
     assert_eq!(change("longest_delay"), [1440.0, 1440.0]);
     assert_eq!(change("longest_delay_excluding_downtime"), [6.0, 151.0]);
     assert_eq!([&run["verdict"], &run["advice"]], ["mixed", "keep"]);

@@ -1,9 +1,7 @@
 //! Tests that one user's long wait at a limit neither hides a loss from the verdict nor misleads a
 //! tuning.
 
-use serde_json::Value;
-
-use crate::support::{Folder, number, run_of};
+use crate::support::{Folder, before_and_after, number, run_of};
 
 const HOUR: usize = 3600;
 const DAY: usize = 24 * HOUR;
@@ -44,10 +42,6 @@ fn with_streams(more_rows: &str) -> Folder {
 }
 
 const COMPARISON: &str = "replay t.csv --cluster c.toml -p fcfs -p sjf";
-
-fn before_and_after(run: &Value, metric: &str) -> [f64; 2] {
-    ["baseline", "value"].map(|side| number(run, &format!("/changes/{metric}/{side}")).round())
-}
 
 #[test]
 fn a_wait_at_a_limit_does_not_hide_that_a_policy_starves_other_jobs() {

@@ -211,6 +211,11 @@ pub fn numbers(text: &str, header: &str) -> Vec<f64> {
         .collect()
 }
 
+/// The baseline's and the policy's value of a metric in the `changes` of a run, as whole numbers.
+pub fn before_and_after(run: &Value, metric: &str) -> [f64; 2] {
+    ["baseline", "value"].map(|side| number(run, &format!("/changes/{metric}/{side}")).round())
+}
+
 /// The one of the `runs` that has this policy.
 #[track_caller]
 pub fn run_of<'j>(json: &'j Value, policy: &str) -> &'j Value {

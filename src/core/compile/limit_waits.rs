@@ -79,9 +79,7 @@ pub fn find(site: &Site, log: &JobLog, trace: &Trace) -> Arc<[Millis]> {
     if site.counters.is_empty() {
         return Arc::default();
     }
-    let root = ["root", "", ""].map(String::from);
-    let root = site.config.associations.named.get(&root);
-    let root = root.map(|&at| Setter::Association(at));
+    let root = site.config.associations.root().map(Setter::Association);
     let ran = |row: usize| {
         let end = trace.recorded_ends.get(&(row as u32));
         let has_start = trace.recorded_waits.get(row).is_none_or(|&wait| wait >= 0);
@@ -124,13 +122,15 @@ fn has_one_owner(counter: &LimitCounter, root: Option<Setter>) -> bool {
 /// The job's claim on each limit that applies to it, with the position of that limit's counter.
 fn claims(site: &Site, request: &Request) -> impl Iterator<Item = (usize, Claim)> {
     let (shape, class) = (site.shape(request), site.class(request));
-    let limit_min = (Site::planned_limit(request) / MINUTE) as u64;
+    let time_limit_min = (Site::planned_limit(request) / MINUTE) as u64;
     let enforced = class.counters.iter().filter(|(_, applies)| *applies);
     enforced.filter_map(move |&(number, _)| {
         let counter = &site.counters[number as usize];
         let amount = match counter.tres_limit.scope {
             // On average, about half of a running job's time limit is still left.
-            Scope::GroupMinutes => counter.claim(shape, class).saturating_mul(limit_min / 2),
+            Scope::GroupMinutes => counter
+                .claim(shape, class)
+                .saturating_mul(time_limit_min / 2),
             _ => counter.claim(shape, class),
         };
         let most = counter.most_for(class);

@@ -8,8 +8,8 @@ use crate::core::stats::mean;
 use crate::core::workload::Workload;
 use crate::core::workload::time::{Millis, round_millis};
 
-/// This many times a job's wait at a limit is subtracted from its delay. On a cluster of limited size
-/// the jobs ahead of it must also wait for room, so the real wait at the limit is longer.
+/// A job's wait at a limit is multiplied by this before it is subtracted from the job's delay. The
+/// real wait is longer than on a cluster of unlimited size, since the jobs ahead also wait for room.
 const LIMIT_WAIT_FACTOR: Millis = 2;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -19,13 +19,6 @@ pub struct LongestDelays {
     pub excluding_limits: Millis,
     /// What was subtracted for limits from the job that sets `excluding_limits`.
     pub at_limits: Millis,
-}
-
-impl LongestDelays {
-    /// The longest delays of the measured jobs.
-    pub fn of(workload: &Workload, schedule: &Schedule) -> Self {
-        DelayMeter::new(workload, schedule).longest(schedule.delays(workload))
-    }
 }
 
 /// Finds the [`LongestDelays`] of any jobs of one replay.
@@ -61,6 +54,11 @@ impl<'r> DelayMeter<'r> {
     fn limit_wait(&self, job: usize) -> Millis {
         let row = self.workload.requests[job].row as usize;
         self.limit_waits.get(row).copied().unwrap_or(0)
+    }
+
+    /// The longest delays of all the measured jobs.
+    pub fn longest_of_all(&mut self) -> LongestDelays {
+        self.longest(self.schedule.delays(self.workload))
     }
 
     /// `delays` has the position and the delay of each job.

@@ -69,10 +69,10 @@ pub struct Metrics {
     /// This excludes both downtime and waits at limits. It is only set if limits make jobs wait.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub longest_delay_excluding_limits_min: Option<f64>,
-    /// The part of that job's delay that was subtracted for limits.
+    /// What was subtracted from the job that sets `longest_delay_excluding_limits_min`.
     #[serde(skip)]
     pub subtracted_for_limits_min: f64,
-    /// The mean run time of the jobs that wait at no limit. It is only set if other jobs do.
+    /// The mean run time of the jobs that wait at no limit. It is only set if limits make jobs wait.
     #[serde(skip)]
     pub usual_run_time_min: Option<f64>,
     pub idle_token_min_while_queued: f64,
@@ -187,7 +187,7 @@ impl Metrics {
         let mut meter = DelayMeter::new(workload, schedule);
         let (has_downtime, has_limits) = (meter.has_downtime(), meter.has_limit_waits());
         let longest = match has_downtime || has_limits {
-            true => meter.longest(delays()),
+            true => meter.longest_of_all(),
             false => LongestDelays::default(),
         };
         Self {

@@ -88,8 +88,8 @@ impl<'r> Replay<'r> {
         }
     }
 
-    /// Names a part of this replay that a service does not know, so that it would give another
-    /// schedule. A service knows only one pool of tokens, which any job may use.
+    /// Names a part of this replay that a service does not know, and that could make its schedule
+    /// differ. A service knows only one pool of tokens, which any job may use.
     pub fn unknown_to_a_service(&self) -> Option<&'static str> {
         let site = self.workload.catalog.site.as_deref()?;
         let (config, classes) = (&site.config, || site.classes.iter());

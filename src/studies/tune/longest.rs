@@ -1,9 +1,7 @@
 //! Reduces the longest delays of a replay, with and without waits at limits, to one number that a
 //! tuning can compare with the baseline's. Both exclude downtime.
 
-use crate::core::replay::Schedule;
 use crate::core::replay::longest::{DelayMeter, LongestDelays};
-use crate::core::workload::Workload;
 use crate::core::workload::time::{Millis, round_millis};
 use crate::studies::verdict::LARGE_RISE;
 
@@ -20,11 +18,10 @@ pub struct LongestAllowed {
 }
 
 impl LongestAllowed {
-    pub fn by(workload: &Workload, baseline: &Schedule) -> Self {
-        let mut meter = DelayMeter::new(workload, baseline);
-        let longest = meter.longest(baseline.delays(workload));
+    pub fn by(baseline: &mut DelayMeter) -> Self {
+        let longest = baseline.longest_of_all();
         let least = match longest.excluding_limits < longest.excluding_downtime {
-            true => meter.usual_run_time().min(longest.excluding_downtime),
+            true => baseline.usual_run_time().min(longest.excluding_downtime),
             false => 0,
         };
         Self {

@@ -5,7 +5,7 @@ use super::SearchSettings;
 use super::longest::LongestAllowed;
 use crate::core::error::{Error, Result, quoted};
 use crate::core::replay::Schedule;
-use crate::core::replay::longest::LongestDelays;
+use crate::core::replay::longest::DelayMeter;
 use crate::core::replay::metrics::bounded_slowdown;
 use crate::core::replay::timeline::Totals;
 use crate::core::stats::{mean, percentile};
@@ -49,7 +49,7 @@ pub struct MetricValues([f64; GOALS.len()]);
 
 impl MetricValues {
     pub fn of_baseline(workload: &Workload, schedule: &Schedule) -> (Self, LongestAllowed) {
-        let allowed = LongestAllowed::by(workload, schedule);
+        let allowed = LongestAllowed::by(&mut DelayMeter::new(workload, schedule));
         (
             Self::of(workload, schedule, allowed.without_limits),
             allowed,
@@ -57,7 +57,7 @@ impl MetricValues {
     }
 
     pub fn of_candidate(workload: &Workload, schedule: &Schedule, allowed: LongestAllowed) -> Self {
-        let longest = allowed.comparable(LongestDelays::of(workload, schedule));
+        let longest = allowed.comparable(DelayMeter::new(workload, schedule).longest_of_all());
         Self::of(workload, schedule, longest)
     }
 

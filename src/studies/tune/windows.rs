@@ -56,10 +56,9 @@ impl Windows {
             }
         }
         let mut meters = schedules.map(|schedule| DelayMeter::new(workload, schedule));
-        let allowed = LongestAllowed::by(workload, schedules[0]);
+        let allowed = LongestAllowed::by(&mut meters[0]);
         for sides in delays.iter().filter(|sides| !sides[0].is_empty()) {
             let in_minutes = |side: usize| sides[side].iter().map(|&(_, delay)| minutes(delay));
-            let max_delay_min = [0, 1].map(|side| in_minutes(side).fold(0.0, f64::max));
             let [before, after] =
                 [0, 1].map(|side| meters[side].longest(sides[side].iter().copied()));
             let comparable = [
@@ -70,7 +69,7 @@ impl Windows {
                 jobs: sides[0].len(),
                 is_unseen,
                 mean_delay_min: [0, 1].map(|side| mean(in_minutes(side)).unwrap_or(0.0)),
-                max_delay_min,
+                max_delay_min: [0, 1].map(|side| in_minutes(side).fold(0.0, f64::max)),
                 comparable_longest_min: comparable.map(minutes),
                 longest_wait_min: minutes(after.excluding_downtime),
             });

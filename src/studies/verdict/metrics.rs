@@ -333,8 +333,7 @@ impl Sample {
         }
     }
 
-    /// The smallest change that anyone would notice from this sample, which is the baseline's, to
-    /// the policy's.
+    /// The smallest noticeable change between this sample of the baseline and the policy's sample.
     pub(super) fn noticeable_against(&self, policy: &Self, metric: usize) -> Option<f64> {
         let own = *self.noticeable.get(metric)?;
         Some(match metric {

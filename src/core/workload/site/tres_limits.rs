@@ -164,6 +164,11 @@ pub struct Associations {
 }
 
 impl Associations {
+    /// The position of the association above all accounts, if it is listed.
+    pub fn root(&self) -> Option<usize> {
+        self.named.get(&["root", "", ""].map(String::from)).copied()
+    }
+
     /// Returns the user's association, if it is listed, and the chain of associations that apply to
     /// the job, from the most specific one up to the root.
     pub fn lineage(
@@ -186,7 +191,7 @@ impl Associations {
             .filter(|_| !user.is_empty());
         let first = of_user
             .or_else(|| find(account, "", ""))
-            .or_else(|| find("root", "", ""));
+            .or_else(|| self.root());
         (
             of_user,
             std::iter::successors(first, |&at| self.all[at].parent).collect(),
